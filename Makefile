@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+# Notebook kernels and nbdev find `python` on the PATH.
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: help install demo lab test lint notebooks export
+
+help:
+	@echo "make demo     train two trackers on the built-in corpus and watch one work"
+	@echo "make lab      open JupyterLab on the tour"
+	@echo "make test     lint, check types, run every notebook and the tests"
+	@echo "make export   format the notebooks and build dst_nb/ from them"
+
+install: $(INSTALLED)
+
+$(INSTALLED): settings.ini setup.py constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dst_nb needs Python 3.11 or later: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv $(VENV)
+	@echo "Installing into $(VENV). The first time takes a few minutes."
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/dst-nb demo
+
+lab: $(INSTALLED)
+	$(BIN)/jupyter lab --ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) --ServerApp.root_dir=. nbs/index.ipynb
+
+test: lint notebooks
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check nbs tests setup.py
+	$(BIN)/mypy
+
+notebooks: $(INSTALLED)
+	$(BIN)/nbdev_test --n_workers 2
+
+export: $(INSTALLED)
+	$(BIN)/ruff format nbs
+	$(BIN)/nbdev_clean
+	$(BIN)/nbdev_export

@@ -1,0 +1,3 @@
+from dst_nb.cli.main import main
+
+main()
