@@ -107,7 +107,7 @@ def train(
     "Train a tracker, or resume a run that was cut off."
     from dst_nb.training.settings import make_settings
 
-    flags = {
+    flags: dict[str, Any] = {
         "encoder": encoder,
         "aux": aux,
         "scheme": scheme and scheme.lower(),
@@ -158,7 +158,8 @@ def track(
     _check_output(out, loaded)
     if len({dialogue.id for dialogue in dialogues}) < len(dialogues):
         warn(
-            f"Some dialogue ids of {loaded.name} repeat, and so will in {out}. If splits share them, choose one with --split."
+            f"Some dialogue ids of {loaded.name} repeat, and so will in {out}. "
+            "If splits share them, choose one with --split."
         )
     turns = len(dst.Tracker.load(run).track(dialogues, out=out, progress=True))
     _show(f"Wrote the states of {turns:,} turns to {out}.", {"out": str(out), "turns": turns}, as_json)

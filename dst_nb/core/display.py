@@ -13,9 +13,10 @@ from jinja2 import Environment
 # %% ../../nbs/api/core/05_display.ipynb #4c53cd88
 _TABLE = Environment(autoescape=True).from_string(
     '<table class="tex2jax_ignore mathjax_ignore">'
-    '<caption style="text-align:left;caption-side:top;font-weight:bold">{{ caption }}</caption><thead><tr>'
-    '{% for name in header %}<th style="text-align:left">{{ name }}</th>{% endfor %}</tr></thead><tbody>'
-    '{% for row in rows %}<tr>{% for cell in row %}<td style="text-align:left">{{ cell }}</td>{% endfor %}</tr>'
+    '<caption style="text-align:left;caption-side:top;font-weight:bold">{{ caption }}</caption>'
+    '<thead><tr>{% for name in header %}<th style="text-align:left">{{ name }}</th>{% endfor %}</tr></thead>'
+    "<tbody>{% for row in rows %}"
+    '<tr>{% for cell in row %}<td style="text-align:left">{{ cell }}</td>{% endfor %}</tr>'
     "{% endfor %}</tbody></table>"
 )
 

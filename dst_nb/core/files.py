@@ -63,5 +63,6 @@ def read_record(path: Path, *required: str) -> dict[str, Any]:
         return record | {key: record[key] for key in required}
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise DstError(
-            f"{path} is damaged or was not written by dst_nb ({type(error).__name__}: {error}). Restore it or use another folder."
+            f"{path} is damaged or was not written by dst_nb ({type(error).__name__}: {error}). "
+            "Restore it or use another folder."
         ) from error

@@ -31,7 +31,7 @@ def _named_split(member: Member) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 # %% ../../nbs/api/data/14_corpora.ipynb #5b5222f3
-_LAYOUTS = "dst_nb reads sim-M, sim-R, WOZ 2.0 and MultiWOZ 2.0 or 2.1 (.json), tables (.csv, .tsv) and its own .jsonl"
+_LAYOUTS = "dst_nb reads sim-M, sim-R, WOZ and MultiWOZ 2.0 or 2.1 (.json), tables (.csv, .tsv) and .jsonl"
 _LISTS: list[tuple[Callable[[Any], bool], Callable[[Any], Dialogue]]] = [
     (lambda record: "dialogue_idx" in record, read_woz_dialogue),
     (lambda record: any("user_utterance" in turn for turn in record.get("turns", [])), read_sim_dialogue),
@@ -130,7 +130,8 @@ def load_corpus(source: PathLike | Corpus, *, encoding: str = "utf-8-sig") -> Co
         raise DstError(f"{path} holds no dialogues. Check that it is the right file and complete.")
     if (slots := len(corpus.slots)) > MAX_SLOTS:
         raise DstError(
-            f"{path} has {slots:,} slots, over the limit of {MAX_SLOTS:,}. Are values standing in for slot names?"
+            f"{path} has {slots:,} slots, over the limit of {MAX_SLOTS:,}. "
+            "Are values standing in for slot names?"
         )
     reading.report(corpus.name)
     return corpus

@@ -80,7 +80,8 @@ def _think_again(speaker: _Speaker, domain: str) -> None:
     else:
         speaker.exchange(
             system,
-            f"[Actually,|Sorry,|Wait,] [make that|I meant|I'd rather have it] {speaker.state_slot(slot)}[| instead].",
+            "[Actually,|Sorry,|Wait,] [make that|I meant|I'd rather have it] "
+            f"{speaker.state_slot(slot)}[| instead].",
         )
 
 

@@ -38,7 +38,8 @@ def parse_json(text: str, place: str, first_line: int = 1) -> Any:
         return json.loads(text, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
         raise DstError(
-            f"{place}, line {first_line + error.lineno - 1}, column {error.colno}: not valid JSON ({error.msg}). The file may be cut short; mend it or copy it again."
+            f"{place}, line {first_line + error.lineno - 1}, column {error.colno}: "
+            f"not valid JSON ({error.msg}). The file may be cut short; mend it or copy it again."
         ) from error
     except RecursionError:
         raise DstError(f"{place}, line {first_line}: the JSON is nested too deeply to be a corpus.") from None
@@ -83,7 +84,8 @@ class Member:
             return b"".join(self._chunks()).decode(self.encoding)
         except UnicodeError as error:
             raise DstError(
-                f"{self} is not {self.encoding.removesuffix('-sig')} text ({error}). Save it as UTF-8, or name its encoding with the `encoding` option."
+                f"{self} is not {self.encoding.removesuffix('-sig')} text ({error}). "
+                "Save it as UTF-8, or name its encoding with the `encoding` option."
             ) from error
         except LookupError as error:
             raise DstError(

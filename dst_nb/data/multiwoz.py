@@ -79,12 +79,13 @@ def read_multiwoz_dialogue(
 
 # %% ../../nbs/api/data/05_multiwoz.ipynb #c71c3f91
 def _listed_splits(members: Sequence[Member], data: Member) -> dict[str, str]:
-    splits = {}
+    splits: dict[str, str] = {}
     for split, stem in (("dev", "valListFile"), ("test", "testListFile")):
         member = find_member(members, f"{stem.lower()}.txt", f"{stem.lower()}.json")
         if member is None:
             raise DstError(
-                f"{data} is MultiWOZ without its list of {split} dialogues. Put {stem}.txt (or .json) beside it."
+                f"{data} is MultiWOZ without its list of {split} dialogues. "
+                f"Put {stem}.txt (or .json) beside it."
             )
         splits |= {name.removesuffix(".json"): split for name in member.text().split()}
     return splits
@@ -93,7 +94,7 @@ def _listed_splits(members: Sequence[Member], data: Member) -> dict[str, str]:
 def read_multiwoz(
     records: dict[str, Any], data: Member, split: str | None, beside: Sequence[Member], reading: Reading
 ) -> None:
-    "Read the `records` of the file `data` into `split`, or by the split lists `beside` it if that is `None`."
+    "Read the `records` of the file `data` into `split`, or else by the split lists `beside` it."
     reading.gold = "MultiWOZ's native labels"
     listed = {} if split else _listed_splits(beside, data)
     acts = {}

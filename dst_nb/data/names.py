@@ -6,15 +6,25 @@
 __all__ = ['invent_name']
 
 # %% ../../nbs/api/data/09_names.ipynb #82348327
+import re
 from random import Random
 
 # %% ../../nbs/api/data/09_names.ipynb #00df86e1
 _WORDS = {
-    "adjective": "amber,bitter,broken,crooked,distant,electric,gentle,hollow,lazy,little,paper,quiet,restless,rusty,scarlet,second,velvet,wandering",
-    "noun": "anchor,badger,bridge,compass,ferry,garden,harbour,heron,kettle,lantern,meadow,mirror,orchard,otter,piano,storm,tailor,thimble,voyage,winter",
-    "stranger": "belvora,brandlewick,calloran,dunmarrow,eskavel,halvetia,kirrowen,marzelle,norvique,ostrana,quillamy,tavishar,yelverin,zandrel",
-    "verb": "chasing,counting,finding,leaving,mending,waking",
-    "number": "2,3,9,13,42,451",
+    "adjective": (
+        "amber bitter broken crooked distant electric gentle hollow lazy little paper "
+        "quiet restless rusty scarlet second velvet wandering"
+    ),
+    "noun": (
+        "anchor badger bridge compass ferry garden harbour heron kettle lantern meadow "
+        "mirror orchard otter piano storm tailor thimble voyage winter"
+    ),
+    "stranger": (
+        "belvora brandlewick calloran dunmarrow eskavel halvetia kirrowen marzelle "
+        "norvique ostrana quillamy tavishar yelverin zandrel"
+    ),
+    "verb": "chasing counting finding leaving mending waking",
+    "number": "2 3 9 13 42 451",
 }
 _SHAPES = (
     "{stranger}",
@@ -37,6 +47,6 @@ _SHAPES = (
 
 def invent_name(random: Random) -> str:
     "A made-up name of one to six words, in lower case."
-    words = {kind: random.choice(choices.split(",")) for kind, choices in _WORDS.items()}
-    other = random.choice([noun for noun in _WORDS["noun"].split(",") if noun != words["noun"]])
-    return random.choice(_SHAPES).format(**words, other=other)
+    words = {kind: random.choice(choices.split()) for kind, choices in _WORDS.items()}
+    other = random.choice([noun for noun in _WORDS["noun"].split() if noun != words["noun"]])
+    return re.sub(r"^a (?=[aeiou])", "an ", random.choice(_SHAPES).format(**words, other=other))

@@ -68,12 +68,14 @@ def _rows(text: str, place: str, quoted: bool) -> Iterator[tuple[str, dict[str, 
                 continue
             if len(cells) < len(header) or any(cells[len(header) :]):
                 raise DstError(
-                    f"{line} has {len(cells)} cells for {len(header)} columns. The file may be cut short, or a cell with {delimiter!r} in it needs quotes."
+                    f"{line} has {len(cells)} cells for {len(header)} columns. "
+                    f"The file may be cut short, or a cell with {delimiter!r} in it needs quotes."
                 )
             yield line, dict(zip(header, cells, strict=False))
     except csv.Error as error:
         raise DstError(
-            f"{place}, line {above + reader.line_num}: {error}. Check the quotes there and the length of the cell."
+            f"{place}, line {above + reader.line_num}: {error}. "
+            "Check the quotes there and the length of the cell."
         ) from error
 
 # %% ../../nbs/api/data/06_table.ipynb #8ce6bcea

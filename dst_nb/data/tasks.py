@@ -75,7 +75,8 @@ def _glue_rows(member: Member, glue: _Glue) -> list[Row]:
             raise DstError(f"{member} ends in a broken row, so it is probably cut short. Copy it again.")
     if len(rows) < len(lines):
         warn(
-            f"In {member}, rows skipped for a wrong number of cells or an unknown label: {len(lines) - len(rows):,}."
+            f"In {member}, rows skipped for a wrong number of cells or an unknown label: "
+            f"{len(lines) - len(rows):,}."
         )
     return rows
 

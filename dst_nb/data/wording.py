@@ -58,7 +58,8 @@ def _place(kind: str) -> dict[str, Wording]:
         f"{kind}-area": Wording(
             f"{kind}'s area",
             ["north", "south", "east", "west", "centre"],
-            f"[Where should the {kind} be?|Which part of town for the {kind}?|Any area in mind for the {kind}?]",
+            f"[Where should the {kind} be?|Which part of town for the {kind}?|Any area in "
+            f"mind for the {kind}?]",
             "[in the @|in the @ of town|somewhere in the @]",
             {"centre": "[downtown|in the heart of town]"},
         ),
@@ -128,9 +129,10 @@ SLOTS = {
 }
 
 # %% ../../nbs/api/data/10_wording.ipynb #524b7b48
+_SEEKING = "[I'm looking for|I need|Can you find me|We'd like]"
 OPENINGS = {
-    "restaurant": "[I'm looking for|I need|Can you find me|We'd like] [a restaurant|a place to eat|somewhere for dinner]",
-    "hotel": "[I'm looking for|I need|Can you find me|We'd like] [a hotel|a place to stay|a room]",
+    "restaurant": f"{_SEEKING} [a restaurant|a place to eat|somewhere for dinner]",
+    "hotel": f"{_SEEKING} [a hotel|a place to stay|a room]",
     "cinema": "[I'd like|I need|Can I get|Please book] [cinema tickets|seats at the cinema|movie tickets]",
     "taxi": "[I need|Please book|Can you get me|We'd like] [a taxi|a cab|a ride]",
 }

@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..core.dialogues import Corpus, Dialogue, has_acts
+from ..core.dialogues import Corpus, Dialogue, has_acts, slots_of
 from ..core.display import html_table
 from ..core.files import PathLike
 from ..core.normalise import DONTCARE, normalise, normalise_state
@@ -21,7 +21,8 @@ from ..data.corpora import load_corpus
 from .predictions import Prediction
 from .scores import as_records, format_percent, score_predictions
 from ..preprocessing.labels import Labeller, decode_labels
-from ..preprocessing.schema import LabelRules, count_values, learn_schema
+from ..preprocessing.schema import LabelRules, learn_schema, usual_history
+from ..preprocessing.values import count_values
 
 # %% ../../nbs/api/metrics/03_description.ipynb #bda0d51d
 def oov_rates(
@@ -118,13 +119,14 @@ class Description:
 # %% ../../nbs/api/metrics/03_description.ipynb #722cbd20
 def describe(corpus: Corpus | PathLike) -> Description:
     "Count a corpus, and measure its OOV rates and its ceiling under the `default` preset's labels."
-    corpus, rules = load_corpus(corpus), LabelRules()
+    corpus = load_corpus(corpus)
     labelled = [
         split
         for split in corpus
         if all(turn.state is not None for dialogue in corpus[split] for turn in dialogue.turns)
     ]
     training = corpus["train"] if "train" in labelled else []
+    rules = LabelRules(history_turns=usual_history(slots_of(training)))
     labeller = Labeller(learn_schema(training, rules), rules)
     splits = pd.DataFrame.from_dict(corpus.sizes(), orient="index")
     splits["ceiling_jga"] = [

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..core.dialogues import State, Turn
+from ..core.normalise import normalise
 from .encoder import batches_by_length
 from .features import Features
 from .network import TripPy
@@ -35,25 +36,30 @@ class Evidence:
 @torch.inference_mode()
 def read_turns(network: TripPy, features: Sequence[Features]) -> list[Evidence]:
     "Run the encoder over turns."
-    inputs, found = [each.input for each in features], {}
+    inputs, found = [each.input for each in features], dict[int, Evidence]()
     for batch in batches_by_length(inputs):
         sequences, spans, values = network.read([inputs[number] for number in batch])
         rows = zip(batch, sequences.clone(), spans.cpu().numpy(), values.argmax(-1).tolist(), strict=True)
-        found |= {number: Evidence(features[number], *row) for number, *row in rows}
+        for number, sequence, its_spans, its_values in rows:
+            found[number] = Evidence(features[number], sequence, its_spans, its_values)
     return [found[number] for number in range(len(features))]
 
 # %% ../../nbs/api/models/08_decoding.ipynb #1f29058f
 _SPAN, _INFORM = GATES.index("span"), GATES.index("inform")
 
 
-def _possible(chances: Tensor, informed: Tensor, context_spans: bool) -> Tensor:
+def _possible(chances: Tensor, informed: Tensor, copy_instead: Tensor) -> Tensor:
     stranded = chances[..., _INFORM] * ~informed
     chances[..., _INFORM] -= stranded
-    if context_spans:
-        chances[..., _SPAN] += stranded
+    chances[..., _SPAN] += stranded * copy_instead
     return chances
 
 # %% ../../nbs/api/models/08_decoding.ipynb #56e7c824
+def _outside_closed_list(schema: Schema, slot: str, text: str) -> bool:
+    listed = normalise(text, slot) in schema.value_numbers[slot]
+    return slot in schema.closed and not listed and not any(map(str.isdigit, text))
+
+# %% ../../nbs/api/models/08_decoding.ipynb #78d2b069
 @dataclass
 class Progress:
     "A dialogue's turns, and the states and updates predicted for them so far."
@@ -79,6 +85,8 @@ class Progress:
         for number, slot in enumerate(schema.slots):
             gate = GATES[gates[number]]
             mention = evidence.features.best_mention(*evidence.spans[number]) if gate == "span" else None
+            if mention and _outside_closed_list(schema, slot, mention.text(self.turns)):
+                gate, mention = "value", None
             value = schema.values[slot][evidence.values[number]] if gate == "value" else None
             updates[slot] = Update(gate, mention, value=value, confidence=round(confidences[number], 4))
         filled = apply_updates(self.state, updates, self.turns, index)
@@ -95,7 +103,7 @@ class Progress:
         self.states.append(apply_updates(self.state, updates, self.turns, index))
         self.updates.append(updates)
 
-# %% ../../nbs/api/models/08_decoding.ipynb #ba2a8b56
+# %% ../../nbs/api/models/08_decoding.ipynb #be6712e1
 @torch.inference_mode()
 def advance(
     network: TripPy, schema: Schema, dialogues: Sequence[Progress], evidence: Sequence[Evidence]
@@ -108,10 +116,13 @@ def advance(
             [[slot in (state or ()) for slot in schema.slots] for state in states], device=sequences.device
         )
 
-    informed = flags([each.turns[len(each.states)].informed for each in dialogues])
+    memories = [each.turns[len(each.states)].informed for each in dialogues]
+    informed = flags(memories)
+    copy_instead = informed.new_tensor(
+        [[memory is None and network.settings.context_spans] for memory in memories]
+    )
     gates, sources = network.decide(sequences, informed, flags([each.state for each in dialogues]))
-    confidences, chosen = _possible(gates.softmax(-1), informed, network.settings.context_spans).max(-1)
-    for dialogue, *row in zip(
-        dialogues, evidence, chosen.tolist(), confidences.tolist(), sources.cpu().numpy(), strict=True
-    ):
+    confidences, chosen = _possible(gates.softmax(-1), informed, copy_instead).max(-1)
+    rows = zip(evidence, chosen.tolist(), confidences.tolist(), sources.cpu().numpy(), strict=True)
+    for dialogue, row in zip(dialogues, rows, strict=True):
         dialogue.record(schema, *row)

@@ -100,7 +100,8 @@ def _check_encoder(name: str, config: Any, tokenizer: Any) -> None:
     special = (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id, tokenizer.unk_token_id)
     if getattr(config, "is_encoder_decoder", False) or None in special or not tokenizer.is_fast:
         raise DstError(
-            f"{name} is a {config.model_type} model, not a BERT- or RoBERTa-like encoder. Try FacebookAI/roberta-base."
+            f"{name} is a {config.model_type} model, not a BERT- or RoBERTa-like encoder. "
+            "Try FacebookAI/roberta-base."
         )
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise DstError(f"The encoder {name} has no tokenizer files. Save its tokenizer in the same folder.")
@@ -129,12 +130,15 @@ def load_encoder(name: str, precision: Precision = "auto", attention_dropout: bo
         raise
     except Exception as error:  # the Hub client, safetensors and tokenizers share no base class
         raise DstError(
-            f"Cannot load the encoder {name!r}: {str(error).strip().partition(chr(10))[0].rstrip('.')}. Give the name of a model "
-            "on the Hugging Face Hub, such as FacebookAI/roberta-base, or a folder with its config, tokenizer and safetensors weights."
+            f"Cannot load the encoder {name!r}: {str(error).strip().partition(chr(10))[0].rstrip('.')}. "
+            "Give the name of a model "
+            "on the Hugging Face Hub, such as FacebookAI/roberta-base, or a folder with its config, "
+            "tokenizer and safetensors weights."
         ) from error
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler")):
         raise DstError(
-            f"The encoder {name} lacks {len(missing)} of its weights, such as {missing[0]}. Use a complete checkpoint."
+            f"The encoder {name} lacks {len(missing)} of its weights, such as {missing[0]}. "
+            "Use a complete checkpoint."
         )
     return Encoder(transformer, tokenizer, precision)
 

@@ -27,7 +27,7 @@ def uses_bf16(device: torch.device, precision: Precision) -> bool:
     if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and any(
         torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16")
     )

@@ -39,7 +39,7 @@ class ChoiceHead(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         logits: Tensor = self.dropout(self.linear(vectors)).index_select(1, self.index.flatten())
-        return logits.unflatten(1, self.index.shape).masked_fill(
+        return logits.view(-1, *self.index.shape).masked_fill(
             self.absent, IMPOSSIBLE
         )  # batch, slots, options
 

@@ -51,6 +51,8 @@ class Splitter:
         self.opening: list[int] = ids[: first[0]]
         self.separator: list[int] = ids[first[-1] + 1 : second[0]]
         self.closing: list[int] = ids[second[-1] + 1 :]
+        # A SentencePiece vocabulary finds these in the text even when told to split them.
+        self._reserved = {*self.opening, *self.separator, tokenizer.pad_token_id}
 
     def __call__(self, texts: Sequence[str]) -> list[Subwords]:
         "Tokenise texts, with no special tokens."
@@ -67,6 +69,8 @@ class Splitter:
             for text, ids, offsets in zip(
                 chunk, encoded["input_ids"], encoded["offset_mapping"], strict=True
             ):
+                if not self._reserved.isdisjoint(ids):
+                    ids = [self.tokenizer.unk_token_id if each in self._reserved else each for each in ids]
                 found.append(Subwords(ids, _places(text, offsets)))
         return found
 

@@ -38,7 +38,7 @@ class Conversation:
         self._progress = Progress(self._turns)
 
     def update(self, user: str, system: str = "", informed: Mapping[str, str] | None = None) -> State:
-        "The state after the `system` has spoken (offering the `informed` values, if known) and the `user` has replied."
+        "The state once `user` has replied to `system`, who offered the `informed` values, if known."
         if not isinstance(user, str) or not isinstance(system, str):
             raise DstError(
                 "The user's and the system's utterances must be text. Leave `system` out if it said nothing."
@@ -114,7 +114,7 @@ class Tracker:
     def track(
         self, dialogues: Iterable[Dialogue], *, out: PathLike | None = None, progress: bool = False
     ) -> list[Prediction]:
-        "Predict the state after each turn, and save the predictions to `out` if given. Gold is only copied into them."
+        "Predict the state after each turn, and save the predictions to `out` if given."
         dialogues, predictions = list(dialogues), []
         if not all(isinstance(dialogue, Dialogue) for dialogue in dialogues):
             raise DstError("`track` takes dialogues, such as corpus['test'].")

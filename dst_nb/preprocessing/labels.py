@@ -89,11 +89,8 @@ class Labeller:
         "`span` if the user says the value, `inform` if the system offers it, and `none` otherwise."
         number = self.schema.value_numbers.get(slot, {}).get(value)
         listed = None if number is None else self.schema.values[slot][number]
-        view = (
-            utterances_in_view(index, 0 if repeat else self.rules.history_turns)
-            if self.rules.context_spans
-            else [(index, "user")]
-        )
+        view = list(utterances_in_view(index, 0 if repeat else self.rules.history_turns))
+        view = view if self.rules.context_spans else view[:1]
         mentions = (_mention(turns, turn, speaker, slot, value) for turn, speaker in view)
         mention = None if listed and value in YES_NO else next(filter(None, mentions), None)
         if mention and (mention.turn, mention.speaker) == (index, "user"):

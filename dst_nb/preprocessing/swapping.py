@@ -9,41 +9,25 @@ __all__ = ['Phrases', 'find_open_slots', 'swap_values', 'random_phrases', 'with_
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from random import Random
 
 from ..core.dialogues import Dialogue, Span, Speaker, State, Turn
 from ..core.mentions import find_mentions
 from ..core.normalise import DONTCARE, fold, normalise
 from ..data.names import invent_name
-from .schema import count_values
+from .values import MANY_VALUES, count_values, paraphrased_shares, spelt_out
 
 # %% ../../nbs/api/preprocessing/04_swapping.ipynb #6fbc3889
-def _spelt_out(dialogue: Dialogue, slots: Collection[str]) -> dict[tuple[str, str], bool]:
-    "For each value of the `slots`, whether somebody has said it by the time it enters the state."
-    said: dict[tuple[str, str], bool] = {}
-    for index, turn in enumerate(dialogue.turns):
-        for slot, value in (turn.state or {}).items():
-            if slot in slots and (pair := (slot, normalise(value, slot))) not in said and pair[1] != DONTCARE:
-                texts = (
-                    text for earlier in dialogue.turns[index::-1] for text in (earlier.user, earlier.system)
-                )
-                said[pair] = any(find_mentions(text, value) for text in texts)
-    return said
-
-
 def find_open_slots(dialogues: Sequence[Dialogue]) -> list[str]:
-    "Slots with 12 values or more, 3 in 4 of which start with a letter, and which are spelt out 9 times in 10."
+    "Slots with many values, 3 in 4 of which start with a letter, that are spelt out 9 times in 10."
     named = {
         slot
         for slot, values in count_values(dialogues).items()
-        if len(values) >= 12 and sum(fold(value)[0].isalpha() for value in values) >= 0.75 * len(values)
+        if len(values) >= MANY_VALUES
+        and sum(fold(value)[0].isalpha() for value in values) >= 0.75 * len(values)
     }
-    said = Counter(
-        (slot, was_said)
-        for dialogue in dialogues
-        for (slot, _), was_said in _spelt_out(dialogue, named).items()
-    )
-    return sorted(slot for slot in named if said[slot, True] >= 9 * said[slot, False])
+    return [slot for slot, share in paraphrased_shares(dialogues, named).items() if share <= 0.1]
 
 # %% ../../nbs/api/preprocessing/04_swapping.ipynb #03a6b429
 def _swap_text(turn: Turn, speaker: Speaker, swaps: Mapping[str, str]) -> tuple[str, list[Span]]:
@@ -91,7 +75,7 @@ def swap_values(
     dialogue: Dialogue, slots: Collection[str], phrases: Phrases, random: Random, rate: float = 1.0
 ) -> Dialogue:
     "The dialogue with each value of the `slots` replaced, with probability `rate`, by one of the `phrases`."
-    said = _spelt_out(dialogue, slots)
+    said = spelt_out(dialogue, slots)
     values = {
         normalise(value)
         for turn in dialogue.turns
@@ -109,37 +93,60 @@ def swap_values(
     )
 
 # %% ../../nbs/api/preprocessing/04_swapping.ipynb #21d350e3
+def _small_words(training: Sequence[Dialogue], taken: Collection[str]) -> list[str]:
+    "The most common short words and pairs of them, other than the `taken` ones."
+    singles, pairs = Counter[str](), Counter[str]()
+    for text in (
+        text for dialogue in training for turn in dialogue.turns for text in (turn.user, turn.system)
+    ):
+        words = [
+            word if word.isalpha() and len(word) <= 3 and word not in taken else ""
+            for word in text.lower().split()
+        ]
+        singles.update(filter(None, words))
+        pairs.update(" ".join(pair) for pair in pairwise(words) if all(pair))
+    return [word for word, _ in singles.most_common(16) + pairs.most_common(8)]
+
+
 def random_phrases(
     training: Sequence[Dialogue], slots: Collection[str], vocabulary: Sequence[str]
 ) -> Phrases:
-    "A source of made-up values for the `slots`."
+    "A source of made-up values for the `slots`. The `vocabulary` has its more common words first."
     counts = count_values(training)
     own = {slot: [value.split() for value in counts[slot]] for slot in slots}
-    taken = {
-        word
-        for slot in counts.keys() - set(slots)
-        for value in counts[slot]
-        for word in value.lower().split()
-    }
-    spoken = Counter(
-        word for dialogue in training for turn in dialogue.turns for word in turn.user.lower().split()
+    own_words = [word for values in own.values() for value in values for word in value]
+    small = _small_words(
+        training, {value.lower() for slot in counts.keys() - set(slots) for value in counts[slot]}
     )
-    common = [
-        word for word, _ in spoken.most_common(60) if word not in taken and word.isalpha() and len(word) <= 4
+    # What the names themselves start with or are joined by, such as "the" or "&", is the likeliest.
+    leads = [
+        value[0]
+        for values in own.values()
+        for value in values
+        if len(value) > 1 and value[0].lower() in small
+    ]
+    joints = small + [
+        word for word in own_words if word.lower() in small or (len(word) == 1 and not word.isalnum())
     ]
 
+    def word(slot: str, random: Random) -> str:
+        if (draw := random.random()) < 0.15:
+            return random.choice(own[slot])[-1]
+        # Now and then two words run together, as a rare name falls into several subwords.
+        return "".join(
+            vocabulary[int(len(vocabulary) * random.random() ** 2)] for _ in range(2 if draw > 0.85 else 1)
+        )
+
     def phrase(slot: str, random: Random) -> str:
-        length, words = random.choice((1, 1, 2, 2, 2, 3, 3, 4, 5)), []
-        for place in range(length):
-            draw, known = random.random(), random.choice(own[slot])
-            if draw < 0.3 and length > 1:
-                words.append(
-                    known[0] if place == 0 else known[-1] if place == length - 1 else random.choice(known)
-                )
-            elif draw < 0.65 and 0 < place < length - 1 and common:
-                words.append(random.choice(common))
-            else:  # now and then two words run together, as a rare name falls into several subwords
-                words.append("".join(random.choices(vocabulary, k=2 if draw > 0.9 else 1)))
+        words = [random.choice(leads)] if leads and random.random() < 0.2 else []
+        joined = bool(joints) and random.random() < 0.35
+        words += [word(slot, random) for _ in range(random.choice((1, 1, 2) if joined else (1, 1, 2, 2, 3)))]
+        if joined:
+            words += [
+                random.choice(joints),
+                *([random.choice(leads)] if leads and random.random() < 0.3 else []),
+            ]
+            words += [word(slot, random) for _ in range(random.choice((1, 1, 2)))]
         return made if normalise(made := " ".join(words)) not in ("", DONTCARE) else phrase(slot, random)
 
     return phrase

@@ -126,7 +126,8 @@ class ShowProgress(Callback):
     def before_phase(self, loop: Loop) -> None:
         if loop.position.step:
             say(
-                f"Resuming the {loop.phase.name} phase at step {loop.position.step:,} of {loop.phase.steps:,}."
+                f"Resuming the {loop.phase.name} phase at step {loop.position.step:,} of "
+                f"{loop.phase.steps:,}."
             )
         self._bar = progress_bar(loop.phase.steps, loop.phase.name, "step", initial=loop.position.step)
 
@@ -138,7 +139,8 @@ class ShowProgress(Callback):
                 divmod(round(loop.clock()), 60),
             )
             say(
-                f"{loop.phase.name} epoch {rows[-1]['epoch']}/{loop.phase.epochs} [{minutes}:{seconds:02}] {epoch_summary(rows)}"
+                f"{loop.phase.name} epoch {rows[-1]['epoch']}/{loop.phase.epochs} [{minutes}:{seconds:02}] "
+                f"{epoch_summary(rows)}"
             )
 
     def after_phase(self, loop: Loop) -> None:

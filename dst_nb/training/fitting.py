@@ -33,7 +33,8 @@ def new_tracker(settings: Settings, dialogues: Sequence[Dialogue]) -> Tracker:
         encoder = load_encoder(settings.encoder, settings.precision, settings.attention_dropout)
     if settings.max_length > encoder.max_length:
         raise DstError(
-            f"{settings.encoder} reads at most {encoder.max_length} subwords. Lower max_length from {settings.max_length}."
+            f"{settings.encoder} reads at most {encoder.max_length} subwords. "
+            f"Lower max_length from {settings.max_length}."
         )
     encoder.transformer.get_input_embeddings().requires_grad_(not settings.freeze_embeddings)
     with seeded(settings.seed, "heads"):

@@ -59,7 +59,8 @@ class RunFolder:
                 if old.get(name, new[name]) != new[name]
             ]:
                 raise DstError(
-                    f"{self.path} holds another run: {listing(changes)}. Choose another `out` folder, or repeat its settings to resume it."
+                    f"{self.path} holds another run: {listing(changes)}. "
+                    "Choose another `out` folder, or repeat its settings to resume it."
                 )
         elif self.path.is_file() or {file.name for file in self.path.glob("*")} - {
             ".lock",

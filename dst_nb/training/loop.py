@@ -141,7 +141,8 @@ class Loop:
                 total += loss.item()
         if not math.isfinite(total):
             raise DstError(
-                f"The {stream.name} loss is no longer a number at step {step + 1}. Train again with a lower learning_rate."
+                f"The {stream.name} loss is no longer a number at step {step + 1}. "
+                "Train again with a lower learning_rate."
             )
         self.accelerator.clip_grad_norm_(self.model.parameters(), self.settings.max_gradient_norm)
         self.optimizer.step()

@@ -13,7 +13,7 @@ from random import Random
 import torch
 from torch import Tensor
 
-from ..core.dialogues import Dialogue
+from ..core.dialogues import Dialogue, has_acts, without_acts
 from ..data.rows import AuxiliaryTask
 from ..models.auxiliary import AuxiliaryExample, AuxiliaryHead, auxiliary_examples, auxiliary_score
 from ..models.encoder import Encoder, Input
@@ -87,19 +87,9 @@ class TrackerStream(Stream[TurnExample]):
         )
 
     def examples(self, random: Random) -> list[TurnExample]:
-        swapped = {}
-        for number, dialogue in enumerate(self.dialogues):
-            if (
-                self.phrases
-                and (
-                    new := swap_values(
-                        dialogue, self.open_slots, self.phrases, random, self.settings.value_swap
-                    )
-                )
-                is not dialogue
-            ):
-                swapped[number] = new
-        fresh = dict(zip(swapped, turn_examples(self.tracker, list(swapped.values())), strict=True))
+        varied = [self._vary(dialogue, random) for dialogue in self.dialogues]
+        changed = {number: new for number, new in enumerate(varied) if new is not self.dialogues[number]}
+        fresh = dict(zip(changed, turn_examples(self.tracker, list(changed.values())), strict=True))
         examples = [
             example for number, plain in enumerate(self.plain) for example in fresh.get(number, plain)
         ]
@@ -107,6 +97,15 @@ class TrackerStream(Stream[TurnExample]):
             [self._hide_values(example, random) for example in examples]
             if self.settings.slot_value_dropout
             else examples
+        )
+
+    def _vary(self, dialogue: Dialogue, random: Random) -> Dialogue:
+        if self.phrases:
+            dialogue = swap_values(dialogue, self.open_slots, self.phrases, random, self.settings.value_swap)
+        return (
+            without_acts(dialogue)
+            if has_acts([dialogue]) and random.random() < self.settings.act_dropout
+            else dialogue
         )
 
     def _hide_values(self, example: TurnExample, random: Random) -> TurnExample:

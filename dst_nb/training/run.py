@@ -6,7 +6,6 @@
 __all__ = ['Run']
 
 # %% ../../nbs/api/training/08_run.ipynb #80b6d631
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import regex
 
-from ..core.dialogues import Corpus, Dialogue, fingerprint, slots_of
+from ..core.dialogues import Corpus, Dialogue, fingerprint, slots_of, without_acts
 from ..core.display import html_table
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, read_record, write_record
@@ -34,9 +33,7 @@ def _variant(corpus: Corpus, split: str, swap_values: bool, acts: bool) -> list[
             raise DstError(f"{corpus.name} has no slot with many names, so there are no values to swap.")
         dialogues = with_unseen_values(dialogues, slots)
     if not acts:
-        dialogues = [
-            replace(each, turns=[replace(turn, informed=None) for turn in each.turns]) for each in dialogues
-        ]
+        dialogues = [without_acts(dialogue) for dialogue in dialogues]
     return dialogues
 
 # %% ../../nbs/api/training/08_run.ipynb #7cc883d2
@@ -44,7 +41,8 @@ def _check_slots(dialogues: list[Dialogue], tracked: list[str], own: list[str], 
     untracked = [slot for slot in slots_of(dialogues) if slot not in tracked]
     if foreign := [slot for slot in untracked if slot not in own]:
         raise DstError(
-            f"{name} has slots that this tracker lacks: {listing(foreign, 10)}. It tracks {listing(tracked, 10)}. Rename the slots, or train on this corpus."
+            f"{name} has slots that this tracker lacks: {listing(foreign, 10)}. "
+            f"It tracks {listing(tracked, 10)}. Rename the slots, or train on this corpus."
         )
     if untracked:
         warn(f"Slots of {name} that never came up in training count as wrong: {listing(untracked)}.")
@@ -75,7 +73,7 @@ class Run:
             raise DstError(
                 f"{self.path} has no history yet. Train again with the same settings to resume it."
             )
-        return pd.read_csv(self._folder.history, float_precision="round_trip")
+        return pd.read_csv(self._folder.history)
 
     @property
     def result(self) -> dict[str, Any] | None:
@@ -98,14 +96,15 @@ class Run:
         acts: bool = True,
         progress: bool = True,
     ) -> Scores:
-        "Score the best tracker on a split (test, or the only one) of its own or another corpus, and save the predictions."
+        "Score a split (test, or the only one) of its own or another corpus, and save the predictions."
         corpus = self._own_corpus() if corpus is None else load_corpus(corpus)
         split = split or (next(iter(corpus)) if len(corpus.splits) == 1 else "test")
         dialogues, trained_on = _variant(corpus, split, swap_values, acts), self._record["corpus"]
         _check_slots(dialogues, self.tracker.slots, trained_on["slots"], corpus.name)
         if corpus.gold and trained_on["gold"] and corpus.gold != trained_on["gold"]:
             warn(
-                f"This tracker learnt {trained_on['gold']} and is scored on {corpus.gold}. They disagree on about 6% of test turns, so the score is not comparable with either's."
+                f"This tracker learnt {trained_on['gold']} and is scored on {corpus.gold}. "
+                "They disagree on about 6% of test turns, so the score is not comparable with either's."
             )
         if self.result is None:
             warn(f"{self.path} has not finished training. These are the scores of its best epoch so far.")
@@ -132,19 +131,22 @@ class Run:
             trained_on = self._record["corpus"]
             if trained_on["source"] is None:
                 raise DstError(
-                    f"{self.path} was trained on a corpus made in memory. Name the one to score on with `corpus` (--corpus)."
+                    f"{self.path} was trained on a corpus made in memory. "
+                    "Name the one to score on with `corpus` (--corpus)."
                 )
             try:
                 corpus = load_corpus(trained_on["source"], encoding=trained_on["encoding"])
             except DstError as error:
                 raise DstError(
-                    f"Cannot load the corpus of {self.path}; if it has moved, name it with `corpus` (--corpus). {error}"
+                    f"Cannot load the corpus of {self.path}; "
+                    f"if it has moved, name it with `corpus` (--corpus). {error}"
                 ) from error
             if changed := [
                 split for split in corpus if fingerprint(corpus[split]) != trained_on["splits"].get(split)
             ]:
                 warn(
-                    f"Splits of {corpus.name} that have changed since {self.path} was trained: {listing(changed)}."
+                    f"Splits of {corpus.name} that have changed since {self.path} was trained: "
+                    f"{listing(changed)}."
                 )
             self._corpus = corpus
         return self._corpus
@@ -155,7 +157,8 @@ class Run:
             f"{settings['scheme'].upper()} with {aux['name']} ({aux['rows']:,} rows)" if aux else "baseline"
         )
         outcome = (
-            f"dev JGA {result['dev_jga']:.1f} at epoch {result['best_epoch']}; trained for {result['seconds']:,.0f} s"
+            f"dev JGA {result['dev_jga']:.1f} at epoch {result['best_epoch']}; "
+            f"trained for {result['seconds']:,.0f} s"
             if result
             else "not finished"
         )

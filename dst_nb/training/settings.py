@@ -10,10 +10,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from ..core.dialogues import Corpus, has_acts
+from ..core.dialogues import Corpus, has_acts, slots_of
 from ..core.errors import DstError, first_fault, unknown
 from ..data.tasks import task_name
 from ..models.settings import TrackerSettings
+from ..preprocessing.schema import usual_history
 
 # %% ../../nbs/api/training/01_settings.ipynb #73d660d2
 class Settings(TrackerSettings):
@@ -23,7 +24,7 @@ class Settings(TrackerSettings):
         "FacebookAI/roberta-base", min_length=1, description="A Hugging Face name or a folder."
     )
     seed: int = Field(0, ge=0, description="Decides the heads' start, the order of batches and dropout.")
-    epochs: int = Field(6, ge=1, description="Epochs of tracker training.")
+    epochs: int = Field(5, ge=1, description="Epochs of tracker training.")
     min_epoch_steps: int = Field(
         40, ge=0, description="An epoch goes round a small corpus until it has this many updates."
     )
@@ -54,6 +55,9 @@ class Settings(TrackerSettings):
     )
     value_swap: float = Field(
         0.5, ge=0, le=1, description="The chance that a name is replaced by a made-up phrase."
+    )
+    act_dropout: float = Field(
+        0.25, ge=0, le=1, description="The chance that a dialogue is shown without its acts."
     )
     aux: str | None = Field(None, description="The auxiliary task.")
     scheme: Literal["itft", "mtl"] | None = Field(None, description="How the auxiliary task is used.")
@@ -88,6 +92,7 @@ class Settings(TrackerSettings):
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "quick": {
+        "epochs": 6,
         "encoder": "sentence-transformers/all-MiniLM-L6-v2",
         "learning_rate": 2e-4,
         "head_learning_rate": 2e-3,
@@ -108,7 +113,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "history_turns": None,
         "delexicalise": True,
         "label_confirmations": False,
+        "closed_lists": False,
         "value_swap": 0.0,
+        "act_dropout": 0.0,
     },
 }
 
@@ -123,6 +130,8 @@ def make_settings(preset: str, corpus: Corpus | None = None, **changes: Any) -> 
     if preset == "paper" and corpus is not None:
         values |= dict.fromkeys(["clear_gate", "context_spans"], not has_acts(corpus["train"]))
         values["slot_value_dropout"] = 0.3 if corpus.name.lower() == "sim-m" else 0.0
+    elif corpus is not None:
+        values["history_turns"] = usual_history(slots_of(corpus["train"]))
     try:
         settings = Settings(**(values | changes))
     except ValidationError as error:

@@ -93,7 +93,8 @@ def train(
         with folder.claimed(record | {"hardware": hardware}):
             if progress:
                 say(
-                    f"Training {chosen.encoder} on {record['corpus']['trained_on']['turns']:,} turns of {corpus.name} ({hardware['device']}, {hardware['precision']})."
+                    f"Training {chosen.encoder} on {record['corpus']['trained_on']['turns']:,} turns of "
+                    f"{corpus.name} ({hardware['device']}, {hardware['precision']})."
                 )
             fit(tracker, training, dev, task, chosen, folder, progress)
     elif progress:

@@ -1,0 +1,117 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import dst_nb as dst
+from dst_nb.cli.main import main
+from dst_nb.studies.demo import run_demo
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs the command in `tmp_path`, and gives its status, standard output and standard error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as caught:
+            main([str(argument) for argument in arguments])
+        return caught.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_from_data_to_predictions(cli, small_corpus, tiny_encoder, tmp_path):
+    dst.save_corpus(small_corpus, "mine.jsonl")
+    status, out, _ = cli("data", "mine.jsonl", "--json", "--export", "copy.jsonl")
+    assert status == 0 and dst.load_corpus("copy.jsonl").splits == small_corpus.splits
+    assert (
+        json.loads(out)["splits"]["train"]["dialogues"] == 12
+        and json.loads(out)["slots"] == small_corpus.slots
+    )
+
+    options = ["--encoder", tiny_encoder, "--epochs", 1, "--seed", 3, "--set", "history_turns=none"]
+    status, out, err = cli("train", "mine.jsonl", "--out", "run", "--preset", "quick", *options, "--json")
+    assert status == 0 and json.loads(out)["best_epoch"] == 1 and "epoch 1/1" in err
+    assert (dst.Run("run").settings["seed"], dst.Run("run").settings["history_turns"]) == (3, None)
+
+    status, out, _ = cli("evaluate", "run", "--json")
+    saved = (tmp_path / "run" / "predictions" / "test.jsonl").read_text().splitlines()
+    assert status == 0 and json.loads(out)["turns"] == len(saved) == small_corpus.sizes()["test"]["turns"]
+
+    assert cli("track", "run", "mine.jsonl", "--split", "test", "--out", "tracked.jsonl")[0] == 0
+    assert (tmp_path / "tracked.jsonl").read_text().splitlines() == saved
+
+    (tmp_path / "plain.csv").write_text("dialogue_id,user\nd1,a cheap hotel\n")
+    assert cli("track", "run", "plain.csv", "--out", "plain.jsonl")[0] == 0
+    assert json.loads((tmp_path / "plain.jsonl").read_text()).keys() == {
+        "dialogue_id",
+        "turn",
+        "predicted",
+        "updates",
+    }
+    assert "has no state" in cli("evaluate", "run", "--corpus", "plain.csv")[2]
+    assert "is the corpus itself" in cli("track", "run", "mine.jsonl", "--out", "mine.jsonl")[2]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("data missing.jsonl", "missing.jsonl does not exist"),
+        ("data sim_m", "Did you mean 'sim-m'?"),
+        ("train cut.jsonl --out run", "cut short"),
+        ("train no_dev.jsonl --out run", "dev split of no_dev.jsonl is empty"),
+        ("train demo --out run --scheme mtl", "needs an auxiliary task"),
+        ("train demo --out run --aux rte", "needs a scheme"),
+        ("train demo --out run --aux sqad --scheme mtl", "Did you mean 'squad'?"),
+        ("train demo --out run --aux rte --scheme both", "'itft' or 'mtl'"),
+        ("train demo --out run --preset fast", "Unknown preset"),
+        ("train demo --out run --epochs 0", "epochs: Input should be greater than or equal to 1"),
+        ("train demo --out run --set batchsize=4", "Did you mean 'batch_size'?"),
+        ("train demo --out run --set batch_size", "NAME=VALUE"),
+        ("train demo --out run --encoder ./no/such/folder", "Cannot load the encoder"),
+        ("train demo --out used", "already in use"),
+        ("train demo --out cut.jsonl", "already in use"),
+        ("evaluate used", "not a run folder"),
+        ("track used demo --out out.jsonl", "holds no trained tracker"),
+        ("track used demo --out used", "is a folder"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_nothing(cli, tmp_path, command, message):
+    (tmp_path / "no_dev.jsonl").write_text('{"id": "d", "turns": [{"user": "x", "state": {"a": "x"}}]}')
+    (tmp_path / "cut.jsonl").write_text('{"id": "d", "tur')
+    (tmp_path / "used").mkdir()
+    (tmp_path / "used" / "thesis.tex").write_text("years of work")
+    before = set(tmp_path.rglob("*"))
+    status, out, err = cli(*command.split())
+    assert (status, out, len(err.splitlines())) == (2, "", 1)
+    assert err.startswith("Error: ") and message in err
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_an_unknown_encoder_as_a_real_process(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "dst_nb",
+        "train",
+        "demo",
+        "--out",
+        tmp_path / "run",
+        "--encoder",
+        "no/such",
+    ]
+    done = subprocess.run(
+        command, capture_output=True, text=True, check=False, env=os.environ | {"HF_HUB_OFFLINE": "1"}
+    )
+    assert done.returncode == 2 and len(done.stderr.splitlines()) == 1
+    assert "Cannot load the encoder 'no/such'" in done.stderr
+
+
+def test_the_demo_shows_both_runs_and_a_dialogue(tiny_encoder, tmp_path):
+    demo = run_demo(tmp_path, encoder=tiny_encoder, train_share=0.1, min_epoch_steps=0)
+    assert dst.Run(tmp_path / "mtl").history["aux_loss"].count() > 0
+    for text in ("baseline", f"{demo.scores['mtl'].sa:.1f}", "simulated", "user:", "nbs/index.ipynb"):
+        assert text in str(demo)

@@ -1,0 +1,84 @@
+import os
+import socket
+import warnings
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import dst_nb as dst
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real corpora. A test that asks for it skips without one."""
+    if not os.environ.get("DST_NB_DATA"):
+        pytest.skip("needs the real corpora: set DST_NB_DATA to their folder")
+    return Path(os.environ["DST_NB_DATA"])
+
+
+@pytest.fixture(scope="session")
+def real_corpus(real_data):
+    """Loads a real corpus, once."""
+    loaded = {}
+
+    def load(name):
+        if not (real_data / name).exists():
+            pytest.skip(f"needs the folder {name} in DST_NB_DATA")
+        if name not in loaded:
+            with warnings.catch_warnings(action="ignore", category=dst.DstWarning):
+                loaded[name] = dst.load_corpus(name)
+        return loaded[name]
+
+    return load
+
+
+@pytest.fixture
+def closed_port():
+    """A loopback port on which nothing listens."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    from dst_nb.models.tiny import save_tiny_encoder
+
+    return save_tiny_encoder(tmp_path_factory.mktemp("tiny"), width=64)
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return dst.load_corpus("demo")
+
+
+@pytest.fixture(scope="session")
+def small_corpus(demo):
+    return dst.Corpus({"train": demo["train"][:12], "dev": demo["dev"][:4], "test": demo["test"][:4]})
+
+
+@pytest.fixture(scope="session")
+def brief(tiny_encoder):
+    """Arguments of `train` for a run of a few steps."""
+    return {"encoder": tiny_encoder, "epochs": 2, "min_epoch_steps": 0, "progress": False}
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, tiny_encoder):
+    """A run that has learnt enough of the demo corpus to use its gates."""
+    return dst.train(
+        "demo",
+        out=tmp_path_factory.mktemp("trained"),
+        encoder=tiny_encoder,
+        epochs=6,
+        history_turns=1,
+        learning_rate=3e-3,
+        head_learning_rate=5e-3,
+        freeze_embeddings=False,
+        precision="fp32",
+        progress=False,
+    )

@@ -1,0 +1,44 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dst_nb.core.mentions import find_mentions
+from dst_nb.core.normalise import normalise
+
+SLOTS = st.sampled_from(["", "train-leaveat", "hotel-type", "hotel-parking"])
+TEXTS = st.text() | st.text("0123456789:. apmAPM'-\u00a0\u0301\u00df\u0130")
+
+
+@settings(max_examples=1000)
+@given(TEXTS, SLOTS)
+def test_normalising_twice_changes_nothing(text, slot):
+    assert normalise(normalise(text, slot), slot) == normalise(text, slot)
+
+
+@pytest.mark.parametrize(
+    ("slot", "written", "normal"),
+    [
+        ("name", "Guest  House", "guest house"),
+        ("name", "Cafe\u0301", "caf\u00e9"),
+        ("area", "do n't care", "dontcare"),
+        ("area", "Not Mentioned", ""),
+        ("taxi-leaveat", "5:30 pm", "17:30"),
+        ("taxi-leaveat", "12 a.m.", "00:00"),
+        ("taxi-leaveat", "9:15", "09:15"),
+        ("taxi-leaveat", "10", "10"),
+        ("time", "6 pm", "6 pm"),
+        ("price", "2.50", "2.50"),
+        ("hotel-parking", "free", "yes"),
+        ("admission", "free", "free"),
+    ],
+)
+def test_normal_forms(slot, written, normal):
+    assert normalise(written, slot) == normal
+
+
+@given(st.lists(st.text("abÉé北1:'", min_size=1, max_size=4), min_size=1, max_size=6), st.data())
+def test_whole_words_are_found_and_every_find_is_the_value(words, data):
+    text, value = " ".join(words), data.draw(st.sampled_from(words))
+    found = [text[start:end] for start, end in find_mentions(text, value)]
+    assert value in found
+    assert {normalise(each) for each in found} == {normalise(value)}

@@ -1,0 +1,64 @@
+import datasets
+import pytest
+
+import dst_nb as dst
+from dst_nb.data.rows import Classification, Question
+from dst_nb.data.tasks import load_task
+
+
+@pytest.mark.parametrize(
+    ("name", "train", "dev", "classes"),
+    [
+        ("cola", 8551, 1043, 2),
+        ("sst2", 67349, 872, 2),
+        ("mrpc", 3668, 408, 2),
+        ("rte", 2490, 277, 2),
+        ("wnli", 635, 71, 2),
+        ("mnli", 8999, 1000, 3),
+        ("qqp", 8999, 1000, 2),
+        ("qnli", 8999, 1000, 2),
+        ("squad", 4719, 6078, 0),
+    ],
+)
+def test_real_row_counts(real_data, name, train, dev, classes):
+    task = load_task(name)
+    assert (len(task.train), len(task.dev), task.classes) == (train, dev, classes)
+    assert not classes or {row.label for row in task.train} == set(range(classes))
+
+
+def test_glue_columns_are_found_by_name_and_quotes_are_text(tmp_path, monkeypatch):
+    monkeypatch.setenv("DST_NB_DATA", str(tmp_path))
+    (folder := tmp_path / "glue" / "MNLI").mkdir(parents=True)
+    rows = 'sentence1\tsentence2\tgold_label\n"a\tb\tneutral\nbroken\nc\td"\tentailment\n'
+    (folder / "train.tsv").write_text(rows)
+    with pytest.raises(dst.DstError, match=r"has no dev_matched\.tsv"), pytest.warns(dst.DstWarning):
+        load_task("mnli")
+    (folder / "dev_matched.tsv").write_text(
+        "sentence1\tsentence2\tlabel5\tgold_label\ne\tf\tx\tcontradiction\n"
+    )
+    with pytest.warns(dst.DstWarning, match="rows skipped.*: 1"):
+        task = load_task("MNLI")
+    assert task.train == [Classification(('"a', "b"), 1), Classification(("c", 'd"'), 0)]
+    assert task.dev == [Classification(("e", "f"), 2)]
+    (folder / "train.tsv").write_text(rows[:-5])
+    with pytest.raises(dst.DstError, match="cut short"):
+        load_task("mnli")
+
+
+def test_tasks_from_the_hub(monkeypatch):
+    pair = {"premise": ["a"], "hypothesis": ["b"], "label": [2]}
+    answers = [{"text": ["Ely"], "answer_start": [3]}, {"text": [], "answer_start": []}]
+    questions = {"question": ["Where?", "Who?"], "context": ["In Ely."] * 2, "answers": answers}
+    hub = {("nyu-mll/glue", "mnli", split): pair for split in ("train", "validation_matched")}
+    hub |= {("rajpurkar/squad_v2", split): questions for split in ("train", "validation")}
+    monkeypatch.delenv("DST_NB_DATA", raising=False)
+    monkeypatch.setattr(
+        datasets, "load_dataset", lambda *name, split: datasets.Dataset.from_dict(hub[*name, split])
+    )
+    assert load_task("mnli").dev == [Classification(("a", "b"), 2)]
+    assert load_task("squad").train == [
+        Question("Where?", "In Ely.", ((3, 6),)),
+        Question("Who?", "In Ely.", ()),
+    ]
+    with pytest.raises(dst.DstError, match=r"train\.tsv and dev\.tsv in a folder glue/RTE"):
+        load_task("rte")

@@ -1,0 +1,55 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dst_nb.metrics.predictions import Decision, Prediction
+from dst_nb.metrics.scores import score_predictions
+
+
+@pytest.mark.parametrize(
+    ("gold", "predicted", "right"),
+    [
+        ({"area": "dontcare"}, {}, False),
+        ({"area": "dontcare"}, {"area": "north"}, False),
+        ({"area": "north"}, {"area": "north", "food": "thai"}, False),
+        ({"time": "10:30"}, {"time": "10"}, False),
+        ({"name": "pizza hut fen ditton"}, {"name": "pizza hut"}, False),
+        ({"type": "Guest  House"}, {"type": "guest house"}, True),
+        ({}, {"area": "none"}, True),
+    ],
+)
+def test_scoring_is_strict(gold, predicted, right):
+    assert score_predictions([Prediction("d", 0, predicted, gold)]).jga == 100 * right
+
+
+def test_every_score_on_a_worked_example():
+    gold, north = {"area": "north", "food": "thai"}, {"text": "north"}
+    predictions = [
+        Prediction(
+            "d", 0, {"area": "north"}, {"area": "north"}, {"area": Decision("span", "span", span=north)}
+        ),
+        Prediction("d", 1, {"area": "north"}, gold, {"food": Decision("none", "span")}),
+        Prediction("d", 2, gold, gold, {"food": Decision("value", "span")}),
+        Prediction("d", 3, gold | {"area": "east"}, gold, {"area": Decision("inform", "none")}),
+    ]
+    scores = score_predictions(predictions, ["area", "food", "idle"])
+    assert scores.jga == 50
+    assert scores.per_slot["sa"].to_dict() == {"area": 75, "food": 75, "idle": 100}
+    assert scores.per_slot["sga"].to_dict() == {"area": 75, "food": 50, "idle": 100}
+    assert (scores.sa, scores.sga, scores.spa) == pytest.approx((250 / 3, 75, 50))
+    assert (scores.slot_precision, scores.slot_recall, scores.slot_f1) == pytest.approx(
+        (500 / 6, 500 / 7, 1000 / 13)
+    )
+    assert json.loads(json.dumps(scores.to_dict(), allow_nan=False))["per_slot"]["idle"]["spa"] is None
+
+
+STATES = st.dictionaries(st.sampled_from("abc"), st.sampled_from(["x", "y", "dontcare"]))
+
+
+@given(st.lists(st.tuples(STATES, STATES), min_size=1))
+def test_no_slot_is_right_less_often_than_the_whole_state(pairs):
+    scores = score_predictions([Prediction("d", turn, *pair) for turn, pair in enumerate(pairs)], "abc")
+    assert scores.jga == pytest.approx(100 * sum(predicted == gold for predicted, gold in pairs) / len(pairs))
+    assert scores.jga <= scores.per_slot["sa"].min()

@@ -1,0 +1,99 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import dst_nb as dst
+from dst_nb.training import callbacks
+from dst_nb.training.folder import RunFolder
+
+# Trains with a checkpoint after every step, and dies in the middle of writing the seventh.
+DOOMED = """
+import json, os, signal, sys
+import dst_nb as dst
+from dst_nb.models import weights
+from dst_nb.training import callbacks
+
+callbacks.CHECKPOINT_SECONDS, save_file, written = 0, weights.save_file, []
+
+def save_or_die(tensors, path, note):
+    save_file(tensors, path, note)
+    written.extend(["checkpoint"] if "checkpoint" in path.name else [])
+    if len(written) == 7:
+        os.truncate(path, 100)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+weights.save_file = save_or_die
+dst.train(sys.argv[1], out=sys.argv[2], **json.loads(sys.argv[3]))
+"""
+
+
+def assert_same_result(first, second):
+    assert first.history.equals(second.history)
+    ours, theirs = (load_file(run.path / "model" / "model.safetensors") for run in (first, second))
+    assert all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+def test_a_killed_process_resumes_to_the_same_result(small_corpus, brief, tmp_path, capsys):
+    dst.save_corpus(small_corpus, corpus := tmp_path / "corpus.jsonl")
+    settings = brief | {
+        "aux": "demo-span",
+        "scheme": "mtl",
+        "aux_rows": 40,
+        "epochs": 3,
+        "slot_value_dropout": 0.3,
+    }
+    command = [sys.executable, "-c", DOOMED, corpus, tmp_path / "killed", json.dumps(settings)]
+    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    assert dst.Run(tmp_path / "killed").result is None
+    resumed = dst.train(corpus, out=tmp_path / "killed", **settings | {"progress": True})
+    assert "Resuming the tracker phase at step 6 " in capsys.readouterr().err
+    assert_same_result(resumed, dst.train(corpus, out=tmp_path / "whole", **settings))
+    assert not list(resumed.path.rglob("*checkpoint*"))
+
+
+@pytest.mark.parametrize("scheme", ["itft", "mtl"])
+def test_an_interrupt_before_any_write_resumes_to_the_same_result(
+    small_corpus, brief, tmp_path, monkeypatch, scheme
+):
+    """One run is interrupted just before each of its files appears, and started again every time."""
+    corpus = dst.Corpus({"train": small_corpus["train"][:4], "dev": small_corpus["dev"][:1]})
+    settings = brief | {"aux": "demo-class", "scheme": scheme, "aux_rows": 20, "itft_epochs": 1}
+    whole = dst.train(corpus, out=tmp_path / "whole", **settings)
+    monkeypatch.setattr(callbacks, "CHECKPOINT_SECONDS", 0)
+    checkpoint, replace, interrupted = RunFolder(tmp_path / "broken").checkpoint, Path.replace, set()
+
+    def interrupt_once(scratch, target):
+        moment = (target.name, hash(checkpoint.read_bytes()) if checkpoint.exists() else None)
+        if moment not in interrupted:
+            interrupted.add(moment)
+            raise KeyboardInterrupt
+        return replace(scratch, target)
+
+    monkeypatch.setattr(Path, "replace", interrupt_once)
+    for _ in range(60):
+        try:
+            resumed = dst.train(corpus, out=tmp_path / "broken", **settings)
+            break
+        except KeyboardInterrupt:
+            continue
+    assert {name for name, _ in interrupted} >= {
+        "run.json",
+        "model.safetensors",
+        checkpoint.name,
+        "result.json",
+    }
+    assert_same_result(resumed, whole)
+
+
+def test_the_seed_alone_decides_the_result(small_corpus, brief, tmp_path):
+    first = dst.train(small_corpus, out=tmp_path / "first", seed=1, **brief)
+    state = torch.manual_seed(99).get_state()
+    assert_same_result(first, dst.train(small_corpus, out=tmp_path / "second", seed=1, **brief))
+    assert torch.equal(torch.get_rng_state(), state)
+    assert not first.history.equals(dst.train(small_corpus, out=tmp_path / "other", seed=2, **brief).history)
