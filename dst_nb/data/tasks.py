@@ -99,14 +99,20 @@ def _squad_rows(member: Member) -> list[Row]:
         ]
 
 # %% ../../nbs/api/data/15_tasks.ipynb #9d531d95
+_GLUE_REVISION = "bcdcba79d07bc864c1c254ccfcedcce55bcc9a8c"
+_SQUAD_REVISION = "3ffb306f725f7d2ce8394bc1873b24868140c412"
+
+
 def _hub_rows(name: str, split: str) -> Iterator[Row]:
     from datasets import load_dataset  # slow to import, and seldom needed
 
     if glue := _GLUE.get(name):
-        for row in load_dataset("nyu-mll/glue", name, split=glue.hub_dev if split == "dev" else split):
+        part = glue.hub_dev if split == "dev" else split
+        for row in load_dataset("nyu-mll/glue", name, split=part, revision=_GLUE_REVISION):
             yield Classification(tuple(row[column] for column in glue.hub_columns), row["label"])
     else:
-        for row in load_dataset("rajpurkar/squad_v2", split="validation" if split == "dev" else split):
+        part = "validation" if split == "dev" else split
+        for row in load_dataset("rajpurkar/squad_v2", split=part, revision=_SQUAD_REVISION):
             answers = list(zip(row["answers"]["text"], row["answers"]["answer_start"], strict=True))
             yield _question(row["question"], row["context"], answers)
 

@@ -7,6 +7,7 @@ __all__ = ['save_tensors', 'load_tensors']
 
 # %% ../../nbs/api/models/09_weights.ipynb #0f9bf602
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -20,12 +21,16 @@ from ..core.files import atomic
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], note: str = "") -> None:
     "Write tensors and a note atomically."
     with atomic(path) as scratch:
+        scratch.touch()
+        usual_mode = scratch.stat().st_mode
         try:
             save_file(
                 {name: tensor.contiguous() for name, tensor in tensors.items()}, scratch, {"note": note}
             )
         except SafetensorError as error:
             raise DstError(f"Cannot write {path}: {error}. Check the free space.") from error
+        with suppress(OSError):  # safetensors makes a file that only its owner can read
+            scratch.chmod(usual_mode)
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], str]:

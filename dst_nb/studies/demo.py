@@ -68,7 +68,7 @@ class Demo:
         return (
             f"\nThe MTL tracker follows a test dialogue, from plain text:\n{self.transcript}\n\n"
             f"Test scores on the simulated demo corpus, in percent:\n{table.round(1).to_string()}\n"
-            "This is one seed of a short training, so a gap of a few points is noise.\n\n"
+            "This is one seed of a short training, so a gap of several points may be noise.\n\n"
             f"Next: `make lab` opens the tour, nbs/index.ipynb. The runs are in {self.out}.\n"
             "For real data, try: dst-nb train sim-m --preset quick --out runs/sim-m"
         )

@@ -90,6 +90,8 @@ class RunFolder:
             self.check(record)
             if not self.record.exists():
                 write_record(self.record, record)
+            for leftover in (*self.path.glob(".tmp??????"), *self.model.glob(".tmp??????")):
+                leftover.unlink()  # safetensors' own scratch file, from a process killed while writing
             yield
         finally:
             lock.release()

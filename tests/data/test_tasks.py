@@ -53,7 +53,7 @@ def test_tasks_from_the_hub(monkeypatch):
     hub |= {("rajpurkar/squad_v2", split): questions for split in ("train", "validation")}
     monkeypatch.delenv("DST_NB_DATA", raising=False)
     monkeypatch.setattr(
-        datasets, "load_dataset", lambda *name, split: datasets.Dataset.from_dict(hub[*name, split])
+        datasets, "load_dataset", lambda *name, split, revision: datasets.Dataset.from_dict(hub[*name, split])
     )
     assert load_task("mnli").dev == [Classification(("a", "b"), 2)]
     assert load_task("squad").train == [

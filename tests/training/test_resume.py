@@ -51,10 +51,11 @@ def test_a_killed_process_resumes_to_the_same_result(small_corpus, brief, tmp_pa
     command = [sys.executable, "-c", DOOMED, corpus, tmp_path / "killed", json.dumps(settings)]
     assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
     assert dst.Run(tmp_path / "killed").result is None
+    (tmp_path / "killed" / ".tmpAb12Cd").write_bytes(b"what safetensors leaves when it is killed")
     resumed = dst.train(corpus, out=tmp_path / "killed", **settings | {"progress": True})
     assert "Resuming the tracker phase at step 6 " in capsys.readouterr().err
     assert_same_result(resumed, dst.train(corpus, out=tmp_path / "whole", **settings))
-    assert not list(resumed.path.rglob("*checkpoint*"))
+    assert not list(resumed.path.rglob("*checkpoint*")) + list(resumed.path.glob(".tmp*"))
 
 
 @pytest.mark.parametrize("scheme", ["itft", "mtl"])

@@ -16,6 +16,12 @@ def test_training_learns_and_the_saved_tracker_is_the_best_epoch(trained):
     assert dev.max() > dev.iloc[0] + 15
 
 
+def test_whoever_can_read_a_run_can_read_its_weights(trained):
+    assert (trained.path / "model" / "model.safetensors").stat().st_mode == (
+        trained.path / "run.json"
+    ).stat().st_mode
+
+
 def test_saved_predictions_give_the_runs_scores(trained):
     scores, saved = trained.evaluate("test"), []
     for line in (trained.path / "predictions" / "test.jsonl").read_text().splitlines():
