@@ -6,6 +6,7 @@
 __all__ = ['read_records', 'read_jsonl', 'save_corpus']
 
 # %% ../../nbs/api/data/07_jsonl.ipynb #acb30c16
+import io
 import json
 from collections.abc import Iterable
 from dataclasses import fields, replace
@@ -71,10 +72,17 @@ def read_records(records: Iterable[tuple[str, Any]], split: str | None, reading:
 
 
 def read_jsonl(member: Member, split: str | None, reading: Reading) -> None:
-    "Read a JSON Lines file. Only a line feed ends a line: other separators may stand inside an utterance."
-    lines = ((number, line) for number, line in enumerate(member.text().split("\n"), 1) if line.strip())
+    "Read a JSON Lines file."
+    text = member.text()
+    if text.lstrip().startswith("["):
+        raise DstError(f"{member} is a JSON list and not one dialogue a line. Rename it to end in .json.")
+    # Not splitlines, which also breaks at separators that may stand inside an utterance.
+    lines = ((number, line) for number, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip())
     read_records(
-        ((f"{member}, line {number}", parse_json(line, str(member), number)) for number, line in lines),
+        (
+            (f"{member}, line {number}", parse_json(line.rstrip(), str(member), number))
+            for number, line in lines
+        ),
         split,
         reading,
     )

@@ -120,4 +120,6 @@ def read_table(member: Member, split: str | None, reading: Reading, named_split:
         if max(turns) - min(turns) >= len(turns):
             reading.note("dialogues with gaps in their turn numbers", name)
         with located(f"{member}, dialogue {name}"):
+            if not any(turn.user or turn.system for turn in turns.values()):
+                raise ValueError("it has no utterance, so it may be a row of totals or notes")
             reading.add(its_split, Dialogue(name, [turns[number] for number in sorted(turns)]))

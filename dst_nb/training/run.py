@@ -48,6 +48,39 @@ def _check_slots(dialogues: list[Dialogue], tracked: list[str], own: list[str], 
         warn(f"Slots of {name} that never came up in training count as wrong: {listing(untracked)}.")
 
 # %% ../../nbs/api/training/08_run.ipynb #285868d2
+def _reload(trained_on: dict[str, Any], path: Path) -> Corpus:
+    if trained_on["source"] is None:
+        raise DstError(
+            f"{path} was trained on a corpus made in memory. "
+            "Name the one to score on with `corpus` (--corpus)."
+        )
+    try:
+        corpus = load_corpus(trained_on["source"], encoding=trained_on["encoding"])
+    except DstError as error:
+        raise DstError(
+            f"Cannot load the corpus of {path}; if it has moved, name it with `corpus` (--corpus). {error}"
+        ) from error
+    if changed := [
+        split for split in corpus if fingerprint(corpus[split]) != trained_on["splits"].get(split)
+    ]:
+        warn(f"Splits of {corpus.name} that have changed since {path} was trained: {listing(changed)}.")
+    return corpus
+
+# %% ../../nbs/api/training/08_run.ipynb #e6ae7943
+def _facts(record: dict[str, Any], result: dict[str, Any] | None) -> list[tuple[str, str]]:
+    settings, scheme, outcome = record["settings"], "baseline", "not finished"
+    if aux := record.get("aux"):
+        scheme = f"{settings['scheme'].upper()} with {aux['name']} ({aux['rows']:,} rows)"
+    if result:
+        outcome = f"dev JGA {result['dev_jga']:.1f} at epoch {result['best_epoch']}; trained for {result['seconds']:,.0f} s"
+    return [
+        ("corpus", record["corpus"]["name"]),
+        ("encoder", settings["encoder"]),
+        ("scheme", f"{scheme}, seed {settings['seed']}"),
+        ("result", outcome),
+    ]
+
+# %% ../../nbs/api/training/08_run.ipynb #b2e32a39
 class Run:
     "A training run in its folder. `train` returns one, and `Run(path)` opens one again."
 
@@ -97,9 +130,12 @@ class Run:
         progress: bool = True,
     ) -> Scores:
         "Score a split (test, or the only one) of its own or another corpus, and save the predictions."
-        corpus = self._own_corpus() if corpus is None else load_corpus(corpus)
+        trained_on = self._record["corpus"]
+        if corpus is None:
+            corpus = self._corpus = self._corpus or _reload(trained_on, self.path)
+        corpus = load_corpus(corpus)
         split = split or (next(iter(corpus)) if len(corpus.splits) == 1 else "test")
-        dialogues, trained_on = _variant(corpus, split, swap_values, acts), self._record["corpus"]
+        dialogues = _variant(corpus, split, swap_values, acts)
         _check_slots(dialogues, self.tracker.slots, trained_on["slots"], corpus.name)
         if corpus.gold and trained_on["gold"] and corpus.gold != trained_on["gold"]:
             warn(
@@ -126,51 +162,9 @@ class Run:
         write_record(self._folder.path / "scores" / f"{name}.json", facts | scores.to_dict())
         return scores
 
-    def _own_corpus(self) -> Corpus:
-        if self._corpus is None:
-            trained_on = self._record["corpus"]
-            if trained_on["source"] is None:
-                raise DstError(
-                    f"{self.path} was trained on a corpus made in memory. "
-                    "Name the one to score on with `corpus` (--corpus)."
-                )
-            try:
-                corpus = load_corpus(trained_on["source"], encoding=trained_on["encoding"])
-            except DstError as error:
-                raise DstError(
-                    f"Cannot load the corpus of {self.path}; "
-                    f"if it has moved, name it with `corpus` (--corpus). {error}"
-                ) from error
-            if changed := [
-                split for split in corpus if fingerprint(corpus[split]) != trained_on["splits"].get(split)
-            ]:
-                warn(
-                    f"Splits of {corpus.name} that have changed since {self.path} was trained: "
-                    f"{listing(changed)}."
-                )
-            self._corpus = corpus
-        return self._corpus
-
-    def _facts(self) -> list[tuple[str, str]]:
-        settings, result, aux = self.settings, self.result, self._record.get("aux")
-        scheme = (
-            f"{settings['scheme'].upper()} with {aux['name']} ({aux['rows']:,} rows)" if aux else "baseline"
-        )
-        outcome = (
-            f"dev JGA {result['dev_jga']:.1f} at epoch {result['best_epoch']}; "
-            f"trained for {result['seconds']:,.0f} s"
-            if result
-            else "not finished"
-        )
-        return [
-            ("corpus", self._record["corpus"]["name"]),
-            ("encoder", settings["encoder"]),
-            ("scheme", f"{scheme}, seed {settings['seed']}"),
-            ("result", outcome),
-        ]
-
     def __repr__(self) -> str:
-        return "\n".join([f"Run {self.path}", *(f"  {name + ':':9}{fact}" for name, fact in self._facts())])
+        facts = _facts(self._record, self.result)
+        return "\n".join([f"Run {self.path}", *(f"  {name + ':':9}{fact}" for name, fact in facts)])
 
     def _repr_html_(self) -> str:
-        return html_table(f"Run {self.path}", [], self._facts())
+        return html_table(f"Run {self.path}", [], _facts(self._record, self.result))

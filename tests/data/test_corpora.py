@@ -67,6 +67,12 @@ def test_json_as_people_type_it(tmp_path):
     assert dialogue.turns[0].state == {"price": "2.50", "wifi": "true", "hotel-bookday": "Monday"}
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_json_lines_with_any_line_ends(tmp_path, end):
+    corpus = load(tmp_path, "two.jsonl", LINE + end + LINE.replace("d1", "d2").replace("hi", "a\u2028b"))
+    assert [dialogue.turns[0].user for dialogue in corpus["train"]] == ["hi", "a\u2028b"]
+
+
 def test_a_misspelt_field_is_reported(tmp_path):
     with pytest.warns(dst.DstWarning, match=r"unknown fields that were ignored: 1 \(states\)"):
         load(tmp_path, "typo.jsonl", LINE.replace("state", "states"))
@@ -92,7 +98,9 @@ def test_every_field_survives_saving(tmp_path_factory, user, system):
         ("empty.jsonl", "", "holds no dialogues"),
         ("other.json", '{"name": "a package"}', "unknown layout"),
         ("notes.txt", "hello", "unknown layout"),
-        ("deep.jsonl", "[" * 200_000, "nested too deeply|not valid JSON"),
+        ("deep.jsonl", '{"a":' * 200_000, "nested too deeply"),
+        ("array.jsonl", f"[{LINE}]", r"a JSON list.*end in \.json"),
+        ("total.csv", TABLE + "Total,1,,,,2.50\n", "dialogue Total: it has no utterance"),
         (
             "no_user.jsonl",
             LINE.replace('"user"', '"system"'),
