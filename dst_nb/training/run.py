@@ -72,7 +72,8 @@ def _facts(record: dict[str, Any], result: dict[str, Any] | None) -> list[tuple[
     if aux := record.get("aux"):
         scheme = f"{settings['scheme'].upper()} with {aux['name']} ({aux['rows']:,} rows)"
     if result:
-        outcome = f"dev JGA {result['dev_jga']:.1f} at epoch {result['best_epoch']}; trained for {result['seconds']:,.0f} s"
+        outcome = f"dev JGA {result['dev_jga']:.1f} at epoch {result['best_epoch']}"
+        outcome += f"; trained for {result['seconds']:,.0f} s"
     return [
         ("corpus", record["corpus"]["name"]),
         ("encoder", settings["encoder"]),
