@@ -33,7 +33,7 @@ test: lint notebooks
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
-	$(BIN)/ruff format --check nbs tests setup.py
+	$(BIN)/ruff format --check nbs tests benchmarks setup.py
 	$(BIN)/mypy
 
 notebooks: $(INSTALLED)

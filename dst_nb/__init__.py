@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from dst_nb.data.jsonl import save_corpus
     from dst_nb.metrics.description import describe
     from dst_nb.models.tracker import Tracker
+    from dst_nb.studies.benchmark import bench
     from dst_nb.training.run import Run
     from dst_nb.training.train import train
 
@@ -26,6 +27,7 @@ __all__ = [
     "Run",
     "Tracker",
     "Turn",
+    "bench",
     "describe",
     "load_corpus",
     "save_corpus",
@@ -40,6 +42,7 @@ _MODULES = {
     "Run": "training.run",
     "Tracker": "models.tracker",
     "Turn": "core.dialogues",
+    "bench": "studies.benchmark",
     "describe": "metrics.description",
     "load_corpus": "data.corpora",
     "save_corpus": "data.jsonl",

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['State', 'Speaker', 'SPLITS', 'Span', 'Origin', 'Turn', 'Dialogue', 'slots_of', 'has_acts', 'without_acts',
-           'fingerprint', 'Corpus']
+           'fingerprint', 'in_groups', 'Corpus']
 
 # %% ../../nbs/api/core/06_dialogues.ipynb #34f435bc
 import hashlib
@@ -113,6 +113,18 @@ def fingerprint(dialogues: Iterable[Dialogue]) -> str:
     return digest.hexdigest()
 
 # %% ../../nbs/api/core/06_dialogues.ipynb #295c8079
+def in_groups(dialogues: Iterable[Dialogue], turns: int = 2000) -> Iterator[list[Dialogue]]:
+    "The dialogues in order, in lists of about so many `turns`."
+    group, size = [], 0
+    for dialogue in dialogues:
+        group.append(dialogue)
+        if (size := size + len(dialogue.turns)) >= turns:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+# %% ../../nbs/api/core/06_dialogues.ipynb #bdbb159d
 SPLITS = ("train", "dev", "test")
 
 

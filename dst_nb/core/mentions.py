@@ -6,6 +6,8 @@
 __all__ = ['word_edges', 'find_mentions']
 
 # %% ../../nbs/api/core/04_mentions.ipynb #50c8c058
+import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 import regex
@@ -15,41 +17,62 @@ from .normalise import TIME, TIME_SLOTS, fold, normalise
 # %% ../../nbs/api/core/04_mentions.ipynb #860f7f12
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"(?:[^\W{_UNSPACED}]|(?<=\d)[:.,](?=\d))+|(?=\S)\X")
+_ASCII_WORD = re.compile(r"\w+(?:(?<=\d)[:.,](?=\d)\w+)*|\S", re.ASCII)
+
+
+def _words(text: str) -> Iterator[tuple[int, int]]:
+    return (match.span() for match in (_ASCII_WORD if text.isascii() else _WORD).finditer(text))
 
 
 @lru_cache(maxsize=1 << 12)
 def word_edges(text: str) -> tuple[frozenset[int], frozenset[int]]:
     "The offsets at which the words and punctuation marks of `text` start, and those at which they end."
-    places = [match.span() for match in _WORD.finditer(text)]
+    places = list(_words(text))
     return frozenset(start for start, _ in places), frozenset(end for _, end in places)
 
 # %% ../../nbs/api/core/04_mentions.ipynb #a3f7798f
 @lru_cache(maxsize=1 << 12)
-def _squeezed(text: str) -> tuple[str, dict[int, int], dict[int, int]]:
-    words, starts, ends, length = [], {}, {}, 0
-    for match in _WORD.finditer(text):
-        words.append(fold(match[0]).replace(" ", ""))
-        starts[length] = match.start()
-        length += len(words[-1])
-        ends[length] = match.end()
-    return "".join(words), starts, ends
+def _squeezed(text: str) -> str:
+    if text.isascii():
+        return "".join(text.lower().split())
+    return "".join(fold(text[start:end]).replace(" ", "") for start, end in _words(text))
 
 
+@lru_cache(maxsize=1 << 12)
+def _offsets(text: str) -> tuple[dict[int, int], dict[int, int]]:
+    "For each start and end of a word in the squeezed text, its offset in `text`."
+    starts, ends, length, plain = {}, {}, 0, text.isascii() and text.isprintable()
+    for start, end in _words(text):
+        starts[length] = start
+        length += end - start if plain else len(fold(text[start:end]).replace(" ", ""))
+        ends[length] = end
+    return starts, ends
+
+
+@lru_cache(maxsize=1 << 12)
+def _times(text: str) -> frozenset[tuple[int, int]]:
+    found = (time.span() for time in TIME.finditer(text))
+    return frozenset(
+        (start, end) for start, end in found if start in word_edges(text)[0] and end in word_edges(text)[1]
+    )
+
+# %% ../../nbs/api/core/04_mentions.ipynb #d8057a48
 def find_mentions(text: str, value: str, slot: str = "") -> list[tuple[int, int]]:
     "The start and end of each place where `text` says `value`, from left to right."
     value = normalise(value, slot)
     if not value:
         return []
-    squeezed, starts, ends = _squeezed(text)
-    needle, places = value.replace(" ", ""), set()
+    squeezed, needle, places = (
+        _squeezed(text),
+        value.replace(" ", ""),
+        set(_times(text) if slot in TIME_SLOTS else ()),
+    )
     at = squeezed.find(needle)
     while at >= 0:
+        starts, ends = _offsets(text)
         if at in starts and at + len(needle) in ends:
             places.add((starts[at], ends[at + len(needle)]))
         at = squeezed.find(needle, at + 1)
-    if slot in TIME_SLOTS:
-        first, last = word_edges(text)
-        places |= {
-            time.span() for time in TIME.finditer(text) if time.start() in first and time.end() in last
-        }
-    return sorted(place for place in places if normalise(text[slice(*place)], slot) == value)
+    return (
+        sorted(place for place in places if normalise(text[slice(*place)], slot) == value) if places else []
+    )

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pooch
 
+from ..core.cache import cache_folder
 from ..core.errors import DstError
 
 # %% ../../nbs/api/data/08_sources.ipynb #c4f55e88
@@ -70,7 +71,7 @@ def in_data_folder(name: str) -> Path | None:
 def download(name: str) -> Path:
     "The cache folder that holds the corpus `name`, fetched if need be."
     source = SOURCES[name]
-    folder = Path(os.environ.get("DST_NB_CACHE") or pooch.os_cache("dst_nb")).expanduser() / name
+    folder = cache_folder() / name
     try:
         for file, digest in source.files.items():
             pooch.retrieve(source.url + file, known_hash=digest, fname=file, path=folder)

@@ -44,7 +44,7 @@ def _question_examples(row: Question, splitter: Splitter, max_length: int) -> li
     room, examples = splitter.room(max_length, 2) - len(asked), []
     answer = passage.covering(*row.answers[0]) if row.answers else None
     for at in range(0, max(1, len(passage.ids)), min(128, room * 3 // 4)):
-        window = type(passage)(passage.ids[at : at + room], passage.places[at : at + room])
+        window = passage.window(at, room)
         ids, (_, start) = splitter.join([asked, window.ids])
         inside = answer is not None and at <= answer[0] and answer[1] < at + room
         target = (start + answer[0] - at, start + answer[1] - at) if answer and inside else (0, 0)

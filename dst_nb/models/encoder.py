@@ -48,6 +48,7 @@ class Encoder(nn.Module):
     def __init__(self, transformer: Any, tokenizer: Any, precision: Precision = "auto") -> None:
         super().__init__()
         self.transformer, self.splitter, self.precision = transformer, Splitter(tokenizer), precision
+        self.pad_to = 0  # the benchmark sets this to imitate inputs of a fixed length
         self.width: int = transformer.config.hidden_size
         positions = getattr(transformer.config, "max_position_embeddings", 514)
         self.max_length: int = min(tokenizer.model_max_length, positions - 2)  # RoBERTa skips two positions
@@ -64,11 +65,18 @@ class Encoder(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    def stop_training(self) -> None:
+        "Round the matrices to bf16 once, if that is what they compute in. Autocast would at every call."
+        if uses_bf16(self.device, self.precision):
+            for module in self.modules():
+                if isinstance(module, nn.Linear):
+                    module.bfloat16()
+
     def forward(self, inputs: Sequence[Input]) -> tuple[Tensor, Tensor]:
         "Token vectors (batch, length, width), and a mask (batch, length) that is false on padding."
         device, padding = self.device, self.splitter.tokenizer.pad_token_id
         lengths = [len(each.ids) for each in inputs]
-        longest = max(lengths)
+        longest = max(self.pad_to, *lengths)
         ids = torch.tensor(
             [each.ids + [padding] * (longest - len(each.ids)) for each in inputs], device=device
         )

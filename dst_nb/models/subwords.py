@@ -8,6 +8,7 @@ __all__ = ['Subwords', 'Splitter', 'share_room']
 # %% ../../nbs/api/models/03_subwords.ipynb #b4c2cb2f
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,28 +17,45 @@ from numpy.typing import NDArray
 from ..core.mentions import word_edges
 
 # %% ../../nbs/api/models/03_subwords.ipynb #b87a6bd9
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Subwords:
-    "The tokens of one text. `places` has a row for each: start, end, starts a word, ends a word."
+    "The tokens of a text, with the tokenizer's offsets, which count a space in front of it."
 
+    text: str
     ids: list[int]
-    places: NDArray[np.int32]
+    offsets: list[tuple[int, int]]
+
+    @cached_property
+    def stretches(self) -> list[tuple[int, int]]:
+        "Each token's start and end in the text, without the spaces before it."
+        found = []
+        for start, end in self.offsets:
+            start, end = start and start - 1, end and end - 1
+            while start < end and self.text[start].isspace():
+                start += 1
+            found.append((start, end))
+        return found
+
+    @cached_property
+    def places(self) -> NDArray[np.int32]:
+        "A row for each token: start, end, starts a word, ends a word."
+        starts, ends = word_edges(self.text)
+        rows = [
+            (start, end, start < end and start in starts, start < end and end in ends)
+            for start, end in self.stretches
+        ]
+        return np.array(rows, dtype=np.int32).reshape(-1, 4)
 
     def covering(self, start: int, end: int) -> tuple[int, int] | None:
         "The first and last token that overlap a stretch of characters."
-        inside = np.flatnonzero((self.places[:, 0] < end) & (self.places[:, 1] > start))
-        return (int(inside[0]), int(inside[-1])) if len(inside) else None
+        inside = [
+            number for number, (first, last) in enumerate(self.stretches) if first < end and last > start
+        ]
+        return (inside[0], inside[-1]) if inside else None
 
-
-def _places(text: str, offsets: Sequence[tuple[int, int]]) -> NDArray[np.int32]:
-    starts, ends = word_edges(text)
-    rows = []
-    for start, end in offsets:
-        start, end = max(start - 1, 0), max(end - 1, 0)  # undo the space put in front of the text
-        while start < end and text[start].isspace():
-            start += 1
-        rows.append((start, end, start < end and start in starts, start < end and end in ends))
-    return np.array(rows, dtype=np.int32).reshape(-1, 4)
+    def window(self, first: int, length: int) -> "Subwords":
+        "At most `length` tokens, from the `first` on."
+        return Subwords(self.text, self.ids[first : first + length], self.offsets[first : first + length])
 
 # %% ../../nbs/api/models/03_subwords.ipynb #184448bf
 class Splitter:
@@ -56,22 +74,19 @@ class Splitter:
 
     def __call__(self, texts: Sequence[str]) -> list[Subwords]:
         "Tokenise texts, with no special tokens."
-        found: list[Subwords] = []
-        for at in range(0, len(texts), 1024):
-            chunk = texts[at : at + 1024]
-            encoded = self.tokenizer(
-                [f" {text}" if text else "" for text in chunk],
-                add_special_tokens=False,
-                split_special_tokens=True,
-                return_offsets_mapping=True,
-                verbose=False,
-            )
-            for text, ids, offsets in zip(
-                chunk, encoded["input_ids"], encoded["offset_mapping"], strict=True
-            ):
-                if not self._reserved.isdisjoint(ids):
-                    ids = [self.tokenizer.unk_token_id if each in self._reserved else each for each in ids]
-                found.append(Subwords(ids, _places(text, offsets)))
+        # The Rust tokenizer is called directly: its Python wrapper would take as long again.
+        backend, found = self.tokenizer.backend_tokenizer, []
+        backend.no_truncation()
+        backend.no_padding()
+        backend.encode_special_tokens = True
+        for text, encoded in zip(
+            texts,
+            backend.encode_batch([text and f" {text}" for text in texts], add_special_tokens=False),
+            strict=True,
+        ):
+            if not self._reserved.isdisjoint(ids := encoded.ids):
+                ids = [self.tokenizer.unk_token_id if each in self._reserved else each for each in ids]
+            found.append(Subwords(text, ids, encoded.offsets))
         return found
 
     def room(self, max_length: int, parts: int) -> int:

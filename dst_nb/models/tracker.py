@@ -6,7 +6,7 @@
 __all__ = ['Conversation', 'Tracker']
 
 # %% ../../nbs/api/models/10_tracker.ipynb #b05146b4
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-from ..core.dialogues import Dialogue, State, Turn
+from ..core.dialogues import Dialogue, State, Turn, in_groups
 from ..core.errors import DstError
 from ..core.files import PathLike, atomic, read_record, write_record
 from ..core.progress import progress_bar
@@ -69,17 +69,6 @@ class Conversation:
         return self._dialogue()._repr_html_()
 
 # %% ../../nbs/api/models/10_tracker.ipynb #fbfbc7c2
-def _groups(dialogues: Iterable[Dialogue], turns: int = 2000) -> Iterator[list[Dialogue]]:
-    group, size = [], 0
-    for dialogue in dialogues:
-        group.append(dialogue)
-        if (size := size + len(dialogue.turns)) >= turns:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
-
-
 def _track_together(
     network: TripPy, schema: Schema, featuriser: Featuriser, dialogues: Sequence[Dialogue]
 ) -> list[Progress]:
@@ -119,7 +108,7 @@ class Tracker:
         if not all(isinstance(dialogue, Dialogue) for dialogue in dialogues):
             raise DstError("`track` takes dialogues, such as corpus['test'].")
         with progress_bar(len(dialogues), "tracking", "dialogue", shown=progress) as bar:
-            for group in _groups(dialogues):
+            for group in in_groups(dialogues):
                 tracked = _track_together(self._network.eval(), self._schema, self._featuriser, group)
                 for dialogue, found in zip(group, tracked, strict=True):
                     turns = zip(found.states, found.updates, self._labeller(dialogue), strict=True)
@@ -172,5 +161,5 @@ class Tracker:
             raise DstError(
                 f"The tracker in {folder} is incomplete or damaged ({error}). Copy the whole folder again."
             ) from error
-        tracker._network.to(torch.device(device) if device else default_device())
+        tracker._network.to(torch.device(device) if device else default_device()).encoder.stop_training()
         return tracker

@@ -6,7 +6,6 @@
 __all__ = ['utterances_in_view', 'Labeller', 'decode_labels']
 
 # %% ../../nbs/api/preprocessing/03_labels.ipynb #6e8ceaad
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -26,8 +25,9 @@ def utterances_in_view(index: int, history_turns: int | None) -> Iterator[tuple[
 
 # %% ../../nbs/api/preprocessing/03_labels.ipynb #2d079304
 def _mention(turns: Sequence[Turn], index: int, speaker: Speaker, slot: str, value: str) -> Mention | None:
+    if not (places := find_mentions(turns[index].text(speaker), value, slot)):
+        return None
     spans = [span for span in turns[index].spans if span.speaker == speaker]
-    places = find_mentions(turns[index].text(speaker), value, slot)
     annotated = [
         place
         for place in places
@@ -58,15 +58,17 @@ class Labeller:
 
     def _turn(self, turns: Sequence[Turn], index: int, before: State, after: State) -> dict[str, Update]:
         updates = {slot: Update("clear") for slot in before if slot not in after and self.rules.clear_gate}
-        holders = Counter(after.values())
+        user, offered = turns[index].user, turns[index].informed or {}
         changed = {slot: value for slot, value in after.items() if before.get(slot) != value}
         for slot, value in after.items():
             if slot in changed:
                 updates[slot] = (
                     Update("dontcare") if value == DONTCARE else self._fresh(turns, index, slot, value)
                 )
-            elif value != DONTCARE:
-                updates[slot] = self._repeated(turns, index, slot, value, shared=holders[value] > 1)
+            elif value != DONTCARE and (slot in offered or find_mentions(user, value, slot)):
+                updates[slot] = self._repeated(
+                    turns, index, slot, value, shared=list(after.values()).count(value) > 1
+                )
         # A source must have its value without a reference of its own.
         settled = {slot for slot in after if slot not in changed or updates[slot].gate != "none"}
         for slot, value in changed.items():

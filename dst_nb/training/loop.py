@@ -101,7 +101,7 @@ class Loop:
                 for callback in self.callbacks:
                     callback.before_phase(self)
                 while position.step < self.phase.steps and not position.stopped:
-                    self._step()
+                    self.step()
                     for callback in self.callbacks:
                         callback.after_step(self)
             finally:
@@ -114,7 +114,8 @@ class Loop:
         self.position.seconds = time.monotonic() - self._started
         return self.position.seconds
 
-    def _step(self) -> None:
+    def step(self) -> None:
+        "Train on the batches of `position.step`, and move on."
         phase, step = self.phase, self.position.step
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak"] * phase.rate(step)

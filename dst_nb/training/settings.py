@@ -6,6 +6,7 @@
 __all__ = ['PRESETS', 'Settings', 'make_settings']
 
 # %% ../../nbs/api/training/01_settings.ipynb #254a910f
+import os
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -132,8 +133,11 @@ def make_settings(preset: str, corpus: Corpus | None = None, **changes: Any) -> 
         values["slot_value_dropout"] = 0.3 if corpus.name.lower() == "sim-m" else 0.0
     elif corpus is not None:
         values["history_turns"] = usual_history(slots_of(corpus["train"]))
+    values |= {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in changes.items()
+    }
     try:
-        settings = Settings(**(values | changes))
+        settings = Settings(**values)
     except ValidationError as error:
         raise DstError(f"Bad settings: {first_fault(error)}.") from error
     return settings.model_copy(update={"aux": settings.aux and task_name(settings.aux)})

@@ -69,8 +69,6 @@ def train(
     """
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise DstError("A run trains in one process. Start it without torchrun or `accelerate launch`.")
-    if isinstance(settings.get("encoder"), os.PathLike):
-        settings["encoder"] = os.fspath(settings["encoder"])
     make_settings(preset, **settings)  # before the corpus, which may be a long download
     corpus = load_corpus(corpus)
     chosen = make_settings(preset, corpus, **settings)

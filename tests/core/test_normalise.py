@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dst_nb.core.mentions import find_mentions
+from dst_nb.core.mentions import find_mentions, word_edges
 from dst_nb.core.normalise import normalise
 
 SLOTS = st.sampled_from(["", "train-leaveat", "hotel-type", "hotel-parking"])
@@ -42,3 +42,11 @@ def test_whole_words_are_found_and_every_find_is_the_value(words, data):
     found = [text[start:end] for start, end in find_mentions(text, value)]
     assert value in found
     assert {normalise(each) for each in found} == {normalise(value)}
+
+
+@given(st.text(st.sampled_from("aB1 2:.,_-'\t\n\x1c")), st.data())
+def test_the_ascii_shortcut_finds_what_the_general_pattern_finds(text, data):
+    value = text[data.draw(st.integers(0, len(text))) :][:4]
+    general = f"{text} \u00df"  # one letter outside ASCII turns the shortcut off
+    assert find_mentions(text, value) == find_mentions(general, value)
+    assert word_edges(text)[0] == word_edges(general)[0] - {len(text) + 1}

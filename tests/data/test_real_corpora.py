@@ -9,6 +9,7 @@ from dst_nb.data.reading import MULTIWOZ_SLOTS
 from dst_nb.metrics.description import label_ceiling, oov_rates
 from dst_nb.preprocessing.labels import Labeller
 from dst_nb.preprocessing.schema import learn_schema
+from dst_nb.preprocessing.swapping import slots_to_swap
 from dst_nb.training.settings import make_settings
 
 HELD_OUT = {"dev": (999, 7365), "test": (1000, 7372)}
@@ -75,3 +76,8 @@ def test_the_official_multiwoz_layout(real_data):
 def test_export_loses_nothing(real_corpus, tmp_path):
     dst.save_corpus(real_corpus("sim-m"), tmp_path / "sim.jsonl")
     assert dst.load_corpus(tmp_path / "sim.jsonl").splits == real_corpus("sim-m").splits
+
+
+@pytest.mark.parametrize(("name", "slots"), [("sim-m", ["movie", "theatre_name"]), ("woz2", [])])
+def test_training_swaps_titles_and_not_cuisines(real_corpus, name, slots):
+    assert slots_to_swap(real_corpus(name)["train"]) == slots

@@ -1,0 +1,39 @@
+import json
+
+import pytest
+
+import dst_nb as dst
+from dst_nb.cli.main import main
+
+
+def test_the_table_is_consistent(tiny_encoder, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["bench", "--corpus", "demo", "--encoder", tiny_encoder, "--seconds", "0.1", "--json"])
+    result = json.loads(capsys.readouterr().out)
+    ours, reference, whole = (result["recipes"][name] for name in ("default", "reference", "whole_history"))
+    for work in ("train", "evaluate"):
+        speeds = [row[f"{work}_turns_per_second"] for row in (ours, reference)]
+        assert result[f"{work}_speedup"] == pytest.approx(speeds[0] / speeds[1])
+    assert (
+        0 < result["share_of_matmul_peak"] < 1 and result["live_turn_ms"] > 0 and result["peak_memory_gb"] > 0
+    )
+    assert ours["tokens_per_turn"] < whole["tokens_per_turn"] < 180
+    assert "simulated" in result["corpus"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"seconds": 0}, "above 0"),
+        ({"batch_sise": 3}, "batch_size"),
+        ({"aux": "rte", "scheme": "mtl"}, "tracker alone"),
+    ],
+)
+def test_bad_requests(arguments, cause):
+    with pytest.raises(dst.DstError, match=cause):
+        dst.bench("demo", **arguments)
+
+
+def test_an_encoder_that_does_not_load(tmp_path):
+    with pytest.raises(dst.DstError, match="Cannot load the encoder"):
+        dst.bench("demo", encoder=tmp_path, progress=False)
