@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/preparation.py FOLDER [COPIES]
 
-FOLDER holds the .tsv files of multiwoz21-table. With COPIES, each dialogue is there so many times.
+FOLDER holds the tables of multiwoz21-table. With COPIES, each dialogue is there so many times.
 """
 
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import dst_nb as dst
+from dst_nb.data.members import members_of
 from dst_nb.models.encoder import load_encoder
 from dst_nb.models.examples import cached_examples
 from dst_nb.preprocessing.schema import learn_schema
@@ -23,8 +24,8 @@ from dst_nb.training.settings import make_settings
 def multiply(source: Path, target: Path, copies: int) -> None:
     """Write each table with so many copies of its rows, under new dialogue ids."""
     target.mkdir()
-    for table in source.glob("*.tsv"):
-        header, *rows = table.read_bytes().splitlines(keepends=True)
+    for table in members_of(source):
+        header, *rows = table.text().encode().splitlines(keepends=True)
         with (target / table.name).open("wb") as file:
             file.write(header)
             file.writelines(b"%d-%s" % (copy, row) for copy in range(copies) for row in rows)

@@ -14,23 +14,41 @@ if TYPE_CHECKING:
     from dst_nb.data.corpora import load_corpus
     from dst_nb.data.jsonl import save_corpus
     from dst_nb.metrics.description import describe
+    from dst_nb.metrics.scoring import compare, score
     from dst_nb.models.tracker import Tracker
     from dst_nb.studies.benchmark import bench
+    from dst_nb.studies.published import published_table
+    from dst_nb.studies.results import Results
+    from dst_nb.studies.study import Study
     from dst_nb.training.run import Run
     from dst_nb.training.train import train
+    from dst_nb.viz import plots
+    from dst_nb.viz.report import report
+    from dst_nb.viz.tables import save_table
+    from dst_nb.viz.widgets import explore_errors, explore_tracker
 
 __all__ = [
     "Corpus",
     "Dialogue",
     "DstError",
     "DstWarning",
+    "Results",
     "Run",
+    "Study",
     "Tracker",
     "Turn",
     "bench",
+    "compare",
     "describe",
+    "explore_errors",
+    "explore_tracker",
     "load_corpus",
+    "plots",
+    "published_table",
+    "report",
     "save_corpus",
+    "save_table",
+    "score",
     "train",
 ]
 
@@ -39,13 +57,23 @@ _MODULES = {
     "Dialogue": "core.dialogues",
     "DstError": "core.errors",
     "DstWarning": "core.errors",
+    "Results": "studies.results",
     "Run": "training.run",
+    "Study": "studies.study",
     "Tracker": "models.tracker",
     "Turn": "core.dialogues",
     "bench": "studies.benchmark",
+    "compare": "metrics.scoring",
     "describe": "metrics.description",
+    "explore_errors": "viz.widgets",
+    "explore_tracker": "viz.widgets",
     "load_corpus": "data.corpora",
+    "plots": "viz",
+    "published_table": "studies.published",
+    "report": "viz.report",
     "save_corpus": "data.jsonl",
+    "save_table": "viz.tables",
+    "score": "metrics.scoring",
     "train": "training.train",
 }
 
@@ -53,6 +81,8 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'dst_nb' has no attribute {name!r}")
+    if name == "plots":
+        return import_module("dst_nb.viz.plots")
     return getattr(import_module(f"dst_nb.{_MODULES[name]}"), name)
 
 

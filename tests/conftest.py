@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import dst_nb as dst
+from dst_nb.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -90,3 +91,16 @@ def trained(tmp_path_factory, tiny_encoder):
         precision="fp32",
         progress=False,
     )
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs the command in `tmp_path`, and gives its status, standard output and standard error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as caught:
+            main([str(argument) for argument in arguments])
+        return caught.value.code, *capsys.readouterr()
+
+    return run

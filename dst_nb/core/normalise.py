@@ -43,7 +43,7 @@ def _on_24_hour_clock(text: str) -> str:
 DONTCARE = "dontcare"
 _DONTCARE_SPELLINGS = {DONTCARE, "dont care", "don't care", "do n't care", "do not care", "dont_care"}
 _UNFILLED_SPELLINGS = {"", "none", "not mentioned"}
-_YES_NO = {"true": "yes", "free": "yes", "false": "no"}
+_YES_NO = {"true": "yes", "false": "no"}
 SPELLINGS = {"hotel-parking": _YES_NO, "hotel-internet": _YES_NO, "hotel-type": {"guest house": "guesthouse"}}
 
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MULTIWOZ_SLOTS', 'MAX_TURNS', 'MAX_CHARACTERS', 'MAX_SLOTS', 'SPLIT_NAMES', 'slot_name', 'make_state', 'located',
-           'check_dialogue', 'Reading', 'split_name']
+           'check_dialogue', 'Reading', 'split_name', 'whole_number']
 
 # %% ../../nbs/api/data/02_reading.ipynb #3ec51b71
 from collections import defaultdict
@@ -65,6 +65,8 @@ MAX_TURNS, MAX_CHARACTERS, MAX_SLOTS = 10_000, 100_000, 2_000
 
 def check_dialogue(dialogue: Dialogue) -> None:
     "Raise `ValueError` unless the dialogue is well-formed and within the limits."
+    if not isinstance(dialogue.id, str):
+        raise ValueError("its id is not text")
     if not 0 < len(dialogue.turns) <= MAX_TURNS:
         raise ValueError(f"it has {len(dialogue.turns):,} turns, and must have 1 to {MAX_TURNS:,}")
     for index, turn in enumerate(dialogue.turns):
@@ -75,7 +77,6 @@ def check_dialogue(dialogue: Dialogue) -> None:
                 raise ValueError(
                     f"an utterance of turn {index} is over the limit of {MAX_CHARACTERS:,} characters"
                 )
-            text.encode()  # fails on half an emoji, which JSON can spell and no tokenizer takes
         for span in turn.spans:
             if not 0 <= span.start < span.end <= len(turn.text(span.speaker)):
                 raise ValueError(f"the span of {span.slot} in turn {index} lies outside its utterance")
@@ -119,3 +120,10 @@ def split_name(name: str) -> str:
     if (split := SPLIT_NAMES.get(name.strip().lower())) is None:
         raise ValueError(f"the split is {name!r}, and must be train, dev or test")
     return split
+
+# %% ../../nbs/api/data/02_reading.ipynb #2659cf60
+def whole_number(cell: object) -> int:
+    "A count or an offset, as it was typed."
+    if not (match := regex.fullmatch(r"([0-9]{1,15})([.,]0+)?", str(cell))):
+        raise ValueError(f"{cell!r} must be a whole number, from 0 up")
+    return int(match[1])

@@ -36,6 +36,7 @@ class Prediction:
     predicted: State
     gold: State | None = None
     updates: dict[str, Decision] = field(default_factory=dict)
+    accepted: dict[str, tuple[str, ...]] | None = None  # gold's other right values
 
 # %% ../../nbs/api/metrics/01_predictions.ipynb #23e982f2
 def make_prediction(
@@ -52,7 +53,7 @@ def make_prediction(
                 else asdict(update.mention) | {"text": update.mention.text(dialogue.turns)}
             )
             decisions[slot] = Decision(update.gate, label, update.confidence, span)
-    return Prediction(dialogue.id, index, state, gold, decisions)
+    return Prediction(dialogue.id, index, state, gold, decisions, dialogue.turns[index].accepted or None)
 
 
 def _without_gaps(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:

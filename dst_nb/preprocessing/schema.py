@@ -14,7 +14,7 @@ from itertools import permutations
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..core.dialogues import Dialogue, slots_of
+from ..core.dialogues import Dialogue, domain_of, slots_of
 from ..core.normalise import normalise
 from .values import MANY_VALUES, count_values, paraphrased_shares
 
@@ -42,7 +42,7 @@ class LabelRules(BaseModel):
 # %% ../../nbs/api/preprocessing/02_schema.ipynb #f752274a
 def usual_history(slots: Iterable[str]) -> int:
     "The `history_turns` of `default` and `quick`: 2 if `domain-slot` names show several domains, else 0."
-    return 2 if len({slot.partition("-")[0] for slot in slots if "-" in slot}) > 1 else 0
+    return 2 if len(set(filter(None, map(domain_of, slots)))) > 1 else 0
 
 # %% ../../nbs/api/preprocessing/02_schema.ipynb #192c13c5
 YES_NO = frozenset({"yes", "no", "true", "false"})

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from ..core.errors import DstError, listing
 from ..core.files import read_record, write_record
+from .settings import DEFAULTS
 
 # %% ../../nbs/api/training/06_folder.ipynb #76d24b32
 def _identity(record: dict[str, Any]) -> dict[str, Any]:
@@ -32,6 +33,10 @@ class RunFolder:
     @property
     def record(self) -> Path:
         return self.path / "run.json"
+
+    @property
+    def values(self) -> Path:
+        return self.path / "values.json"
 
     @property
     def history(self) -> Path:
@@ -53,6 +58,7 @@ class RunFolder:
         "Raise unless the folder is new, is empty or holds the run that `record` describes."
         if self.record.is_file():
             old, new = _identity(read_record(self.record, "settings", "fingerprints")), _identity(record)
+            old = DEFAULTS | old  # a setting that is newer than the run had its default there
             if changes := [
                 f"{name} is {old[name]} there and {new[name]} here"
                 for name in new

@@ -135,7 +135,7 @@ class Loop:
         batch, total = stream.batch(step), 0.0
         size = math.ceil(len(batch) / self.settings.accumulation_steps)
         self.model.train()
-        with seeded(self.settings.seed, stream.name, step):
+        with seeded(stream.seed, stream.name, step):
             for at in range(0, len(batch), size):
                 loss = stream.loss(batch[at : at + size])
                 self.accelerator.backward(loss if stream.summed else loss / len(batch))

@@ -17,6 +17,7 @@ from ..data.rows import AuxiliaryTask
 from ..models.auxiliary import AuxiliaryExample, AuxiliaryHead, auxiliary_examples, auxiliary_score
 from ..models.encoder import Encoder, Input
 from ..models.examples import TurnExample, cached_examples, turn_examples
+from ..models.hardware import seeded
 from ..models.network import NO_TARGET, Targets
 from ..models.tracker import Tracker
 from ..preprocessing.swapping import random_phrases, slots_to_swap, swap_values
@@ -99,11 +100,20 @@ class AuxiliaryStream(Stream[AuxiliaryExample]):
     column = "aux_loss"
 
     def __init__(self, task: AuxiliaryTask, encoder: Encoder, settings: Settings, max_length: int) -> None:
-        self.encoder, self.head = encoder, AuxiliaryHead(encoder.width, task.classes, settings.output_dropout)
+        seed = (
+            settings.itft_seed
+            if settings.scheme == "itft" and settings.itft_seed is not None
+            else settings.seed
+        )
+        with seeded(seed, "auxiliary head"):
+            self.encoder, self.head = (
+                encoder,
+                AuxiliaryHead(encoder.width, task.classes, settings.output_dropout),
+            )
         self.train, self.dev = (
             auxiliary_examples(rows, encoder.splitter, max_length) for rows in (task.train, task.dev)
         )
-        super().__init__(task.name, len(self.train), settings.batch_size, settings.seed)
+        super().__init__(task.name, len(self.train), settings.batch_size, seed)
 
     def examples(self, random: Random) -> list[AuxiliaryExample]:
         return self.train

@@ -18,7 +18,9 @@ from ..core.display import html_table
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, read_record, write_record
 from ..data.corpora import load_corpus
+from ..data.holding_out import with_dev
 from ..metrics.scores import Scores, score_predictions
+from ..metrics.scoring import run_values
 from ..preprocessing.swapping import find_open_slots, with_unseen_values
 from .folder import RunFolder
 
@@ -60,6 +62,7 @@ def _reload(trained_on: dict[str, Any], path: Path) -> Corpus:
         raise DstError(
             f"Cannot load the corpus of {path}; if it has moved, name it with `corpus` (--corpus). {error}"
         ) from error
+    corpus = with_dev(corpus) if trained_on.get("dev_taken_from") else corpus
     if changed := [
         split for split in corpus if fingerprint(corpus[split]) != trained_on["splits"].get(split)
     ]:
@@ -95,6 +98,9 @@ class Run:
         self._record = read_record(self._folder.record, "settings", "corpus", "fingerprints")
         self._corpus: Corpus | None = None
 
+    def __fspath__(self) -> str:
+        return str(self._folder.path)
+
     @property
     def settings(self) -> dict[str, Any]:
         "Every setting of the run."
@@ -121,6 +127,10 @@ class Run:
 
         return Tracker.load(self._folder.path)
 
+    def _own_corpus(self) -> Corpus:
+        self._corpus = self._corpus or _reload(self._record["corpus"], self.path)
+        return self._corpus
+
     def evaluate(
         self,
         split: str | None = None,
@@ -130,18 +140,18 @@ class Run:
         acts: bool = True,
         progress: bool = True,
     ) -> Scores:
-        "Score a split (test, or the only one) of its own or another corpus, and save the predictions."
+        "Score a split (test, or else dev) of its own or another corpus, and save the predictions."
         trained_on = self._record["corpus"]
-        if corpus is None:
-            corpus = self._corpus = self._corpus or _reload(trained_on, self.path)
-        corpus = load_corpus(corpus)
-        split = split or (next(iter(corpus)) if len(corpus.splits) == 1 else "test")
+        corpus = self._own_corpus() if corpus is None else load_corpus(corpus)
+        if "train" in corpus and fingerprint(corpus["train"]) == trained_on.get("dev_taken_from"):
+            corpus = with_dev(corpus)
+        split = split or list(corpus)[-1]
         dialogues = _variant(corpus, split, swap_values, acts)
         _check_slots(dialogues, self.tracker.slots, trained_on["slots"], corpus.name)
         if corpus.gold and trained_on["gold"] and corpus.gold != trained_on["gold"]:
             warn(
                 f"This tracker learnt {trained_on['gold']} and is scored on {corpus.gold}. "
-                "They disagree on about 6% of test turns, so the score is not comparable with either's."
+                "They disagree on some turns, so the score is not comparable with either's."
             )
         if self.result is None:
             warn(f"{self.path} has not finished training. These are the scores of its best epoch so far.")
@@ -154,6 +164,10 @@ class Run:
         )
         title = f"{corpus.name}, {split}" + ", swapped values" * swap_values + ", no acts" * (not acts)
         scores = score_predictions(predictions, self.tracker.slots, title)
+        scores._known, scores._dialogues = (
+            run_values(self._folder.path),
+            {each.id: each for each in dialogues},
+        )
         facts = {
             "corpus": corpus.name,
             "split": split,

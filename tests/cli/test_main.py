@@ -6,21 +6,7 @@ import sys
 import pytest
 
 import dst_nb as dst
-from dst_nb.cli.main import main
 from dst_nb.studies.demo import run_demo
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    """Runs the command in `tmp_path`, and gives its status, standard output and standard error."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as caught:
-            main([str(argument) for argument in arguments])
-        return caught.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_from_data_to_predictions(cli, small_corpus, tiny_encoder, tmp_path):
@@ -43,6 +29,13 @@ def test_from_data_to_predictions(cli, small_corpus, tiny_encoder, tmp_path):
 
     assert cli("track", "run", "mine.jsonl", "--split", "test", "--out", "tracked.jsonl")[0] == 0
     assert (tmp_path / "tracked.jsonl").read_text().splitlines() == saved
+
+    status, out, _ = cli("score", "tracked.jsonl", "--corpus", "mine.jsonl", "--against", "run", "--json")
+    assert status == 0 and json.loads(out)["comparison"]["jga"]["difference"] == 0
+    assert {"jga", "turns", "aga", "rsa", "fga", "by_slot", "by_domain", "by_turn", "by_seen"} <= json.loads(
+        out
+    ).keys()
+    assert "By domain" in cli("score", "run", "--by", "domain", "--against", "tracked.jsonl")[1]
 
     (tmp_path / "plain.csv").write_text("dialogue_id,user\nd1,a cheap hotel\n")
     assert cli("track", "run", "plain.csv", "--out", "plain.jsonl")[0] == 0
@@ -74,6 +67,12 @@ def test_from_data_to_predictions(cli, small_corpus, tiny_encoder, tmp_path):
         ("train demo --out run --encoder ./no/such/folder", "Cannot load the encoder"),
         ("train demo --out used", "already in use"),
         ("train demo --out cut.jsonl", "already in use"),
+        ("score cut.jsonl", "cut short"),
+        ("score no_dev.jsonl", "the field 'turn' is missing"),
+        ("score used", "is not a file"),
+        ("study cut.jsonl --out run", "not valid TOML"),
+        ("study missing.toml --out run", "Cannot read missing.toml"),
+        ("report used", "holds no study"),
         ("evaluate used", "not a run folder"),
         ("track used demo --out out.jsonl", "holds no trained tracker"),
         ("track used demo --out used", "is a folder"),

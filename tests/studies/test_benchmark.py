@@ -3,13 +3,12 @@ import json
 import pytest
 
 import dst_nb as dst
-from dst_nb.cli.main import main
 
 
-def test_the_table_is_consistent(tiny_encoder, capsys):
-    with pytest.raises(SystemExit, match="0"):
-        main(["bench", "--corpus", "demo", "--encoder", tiny_encoder, "--seconds", "0.1", "--json"])
-    result = json.loads(capsys.readouterr().out)
+def test_the_table_is_consistent(tiny_encoder, cli):
+    result = json.loads(
+        cli("bench", "--corpus", "demo", "--encoder", tiny_encoder, "--seconds", 0.1, "--json")[1]
+    )
     ours, reference, whole = (result["recipes"][name] for name in ("default", "reference", "whole_history"))
     for work in ("train", "evaluate"):
         speeds = [row[f"{work}_turns_per_second"] for row in (ours, reference)]

@@ -1,0 +1,178 @@
+import json
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dst_nb as dst
+from dst_nb.metrics.predictions import Prediction
+from dst_nb.metrics.scores import score_predictions
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Writes rows of (dialogue, turn, predicted, gold) in our layout."""
+
+    def save(*rows, name="mine.jsonl"):
+        records = [dict(zip(["dialogue_id", "turn", "predicted", "gold"], row, strict=False)) for row in rows]
+        (tmp_path / name).write_text("".join(f"{json.dumps(record)}\n" for record in records))
+        return tmp_path / name
+
+    return save
+
+
+NORTH, EAST = {"area": "north"}, {"area": "east"}
+
+
+def corpus_of(**splits):
+    def dialogue(name, states):
+        return dst.Dialogue(name, [dst.Turn(user="...", state=state) for state in states])
+
+    return dst.Corpus({split: [dialogue(*pair) for pair in each.items()] for split, each in splits.items()})
+
+
+def test_the_trade_layout(real_data):
+    scores = dst.score(real_data / "predictions" / "trade_layout.json.gz")
+    assert (scores.turns, round(scores.jga, 2)) == (7368, 51.95)
+    assert set(scores.by("domain").index) == {"attraction", "hotel", "restaurant", "taxi", "train"}
+
+
+def test_the_gt_pr_layout(real_data):
+    scores = dst.score(real_data / "predictions" / "gt_pr_layout.json", slot_count=30)
+    found = [round(score, 2) for score in (scores.jga, scores.aga, scores.rsa, scores.fga, scores.sa)]
+    assert (scores.turns, found) == (3110, [33.47, 24.57, 18.26, 64.99, 96.54])
+
+
+def test_the_mwzeval_layout_is_joined_to_a_corpus(real_data, real_corpus):
+    path = real_data / "predictions" / "mwzeval_layout.json.gz"
+    with pytest.raises(dst.DstError, match="no gold state"):
+        dst.score(path)
+    scores = dst.score(path, real_corpus("multiwoz21-heldout"))
+    assert (scores.turns, scores.slot_count) == (7372, 30)
+    renamed = ["hotel-bookday", "hotel-bookstay", "train-leaveat", "taxi-arriveby", "restaurant-booktime"]
+    assert (scores.per_slot.loc[renamed, "slot_f1"] > 50).all()
+    assert (scores.per_slot["slot_precision"][scores.per_slot["slot_recall"].isna()] == 0).sum() > 0
+
+
+def test_a_runs_score_is_that_of_its_saved_predictions(trained, demo, tmp_path):
+    expected = trained.evaluate("test", progress=False)
+    copy = shutil.copy(trained.path / "predictions" / "test.jsonl", tmp_path)
+    for scores in (
+        dst.score(trained),
+        dst.score(trained.path / "predictions" / "test.jsonl"),
+        dst.score(copy, demo),
+    ):
+        assert scores.to_dict() | {"title": ""} == expected.to_dict() | {"title": ""}
+        assert scores.by("seen").equals(expected.by("seen"))
+    assert 0 < dst.score(copy).jga == expected.jga
+
+
+@pytest.mark.parametrize("slot", ["hotel-semi-pricerange", "hotel-price range", "hotel-priceRange"])
+def test_a_slots_spellings_are_one_slot(saved, tmp_path, slot):
+    assert dst.score(saved(("d", 0, {slot: "cheap"}, {"hotel-pricerange": "cheap"}))).jga == 100
+    turn = {"turn_belief": ["hotel-pricerange-cheap"], "pred_bs_ptr": [f"{slot}-cheap"]}
+    (tmp_path / "trade.json").write_text(json.dumps({"d": {"0": turn}}))
+    assert dst.score(tmp_path / "trade.json").jga == 100
+
+
+@pytest.mark.parametrize(
+    ("turns", "named", "common"),
+    [
+        ([("a", 0), ("b", 0)], r"1 missing \(a turn 1\)", 2),
+        ([("a", 0), ("a", 1), ("b", 0), ("c", 0)], r"1 extra \(c turn 0\)", 3),
+        ([("a", 0), ("a", 1), ("b", 0), ("a", 1)], r"1 repeated \(a turn 1\)", 3),
+    ],
+)
+def test_turns_that_do_not_match_are_named(saved, turns, named, common):
+    path, corpus = saved(*((*turn, NORTH) for turn in turns)), corpus_of(test={"a": [NORTH] * 2, "b": [EAST]})
+    with pytest.raises(dst.DstError, match=named):
+        dst.score(path, corpus)
+    with pytest.warns(dst.DstWarning, match=named):
+        assert dst.score(path, corpus, common=True).turns == common
+
+
+def test_a_key_that_json_would_drop_is_an_error(tmp_path):
+    (tmp_path / "theirs.json").write_text('{"d": {"0": {"gt": {}, "pr": {}}, "0": {"gt": {}, "pr": {}}}}')
+    with pytest.raises(dst.DstError, match="'0' is repeated"):
+        dst.score(tmp_path / "theirs.json")
+
+
+def test_a_named_corpus_replaces_the_files_gold_and_says_so(saved):
+    path = saved(("a", 0, NORTH, NORTH))
+    with pytest.warns(dst.DstWarning, match="differ on 1 of 1 turns"):
+        assert (dst.score(path).jga, dst.score(path, corpus_of(test={"a": [EAST]})).jga) == (100, 0)
+
+
+def test_splits_with_the_same_ids_need_a_choice(saved):
+    path, corpus = saved(("1", 0, NORTH)), corpus_of(dev={"1": [NORTH]}, test={"1": [EAST]})
+    with pytest.raises(dst.DstError, match="dev and test splits"):
+        dst.score(path, corpus)
+    assert [dst.score(path, corpus, split=split).jga for split in corpus] == [100, 0]
+
+
+def test_variants_give_a_second_score_and_leave_the_first(saved, tmp_path):
+    path = saved(
+        ("d", 0, {"area": "Center"}, {"area": "centre"}), ("d", 1, {"area": "centre"}, {"area": "center"})
+    )
+    (tmp_path / "variants.csv").write_text("Slot;Value;Variant\narea;centre;center\nfood;center;centre\n")
+    (tmp_path / "variants.json").write_text('{"label_maps": {"centre": ["center"]}}')
+    for variants in (tmp_path / "variants.csv", tmp_path / "variants.json", {"centre": ["center"]}):
+        scores = dst.score(path, variants=variants)
+        assert (scores.jga, scores.lenient.jga, scores.to_dict()["lenient"]["jga"]) == (0, 50, 50)
+    assert "lenient" in repr(scores) and "lenient" not in repr(dst.score(path))
+
+
+def test_the_parts_on_a_worked_example(saved):
+    hotel, taxi = {"hotel-area": "north"}, {"taxi-leaveat": "10:30"}
+    corpus = corpus_of(train={"t": [hotel]}, test={"a": [hotel, hotel | taxi, hotel | taxi]})
+    scores = dst.score(saved(("a", 0, hotel), ("a", 1, hotel), ("a", 2, hotel | taxi)), corpus)
+    assert scores.by("domain")[["turns", "jga"]].to_dict("list") == {"turns": [3, 2], "jga": [100, 50]}
+    assert scores.by("seen")["slot_recall"].to_dict() == {"seen": 100, "unseen": 50}
+    assert scores.by("turn")["jga"].tolist() == [100, 0, 100]
+    assert (scores.aga, scores.rsa, scores.fga) == pytest.approx((250 / 3, 250 / 3, 200 / 3))
+
+
+def test_a_made_up_slot_does_not_raise_slot_accuracy(saved):
+    corpus = corpus_of(test={"a": [NORTH, NORTH]})
+    assert dst.score(saved(("a", 0, NORTH), ("a", 1, NORTH | {"colour": "red"})), corpus).sa == 50
+
+
+def test_two_systems_need_the_same_turns_and_gold(saved):
+    first = saved(*((f"d{number}", 0, NORTH, NORTH) for number in range(20)))
+    second = saved(
+        *((f"D{number}.json", 0, EAST if number % 2 else NORTH, NORTH) for number in range(20)),
+        name="b.jsonl",
+    )
+    table = dst.compare(first, second)
+    assert table.loc["jga", "difference"] == 50 and table.loc["jga", "p"] < 0.01
+    with pytest.raises(dst.DstError, match="19 missing"):
+        dst.compare(first, saved(("d0", 0, NORTH, NORTH), name="c.jsonl"))
+    with pytest.raises(dst.DstError, match=r"gold states .* differ"):
+        dst.compare(first, saved(*((f"d{number}", 0, NORTH, EAST) for number in range(20)), name="d.jsonl"))
+
+
+STATES = st.dictionaries(st.sampled_from("abc"), st.sampled_from(["x", "y", "dontcare"]))
+
+
+@given(st.lists(st.tuples(STATES, STATES), min_size=1, max_size=8))
+def test_the_scores_keep_their_order(pairs):
+    predictions = [Prediction("d", turn, *pair) for turn, pair in enumerate(pairs)]
+    scores = score_predictions(predictions, "abc", variants={("", "x"): ["y"]})
+    assert (
+        scores.jga <= scores.fga + 1e-9
+        and scores.rsa <= scores.sa + 1e-9
+        and scores.jga <= scores.lenient.jga
+    )
+    assert scores.sa == pytest.approx(scores.per_slot["sa"].mean())
+
+
+def test_free_parking_is_right_only_where_gold_says_free(saved, tmp_path):
+    log = [{"text": "Free parking"}, {"text": "Yes", "metadata": {"hotel": {"semi": {"parking": "free"}}}}]
+    (tmp_path / "test.json").write_text(json.dumps({"d": {"log": log}}))
+    with pytest.warns(dst.DstWarning, match="without acts"):
+        corpus = dst.load_corpus(tmp_path / "test.json")
+    free, yes = {"hotel-parking": "free"}, {"hotel-parking": "yes"}
+    assert corpus["test"][0].turns[0].state == yes
+    assert [dst.score(saved(("d", 0, state)), corpus).jga for state in (free, yes)] == [100, 100]
+    assert dst.score(saved(("d", 0, free, yes))).jga == 0

@@ -1,0 +1,182 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import dst_nb as dst
+from dst_nb.studies import study as runner
+from dst_nb.training.loop import Loop
+
+
+
+@pytest.fixture
+def study_file(tmp_path, small_corpus, tiny_encoder):
+    """Writes a study of brief runs, with more lines, beside its corpus."""
+    dst.save_corpus(small_corpus, tmp_path / "mine.jsonl")
+
+    def write(more):
+        usual = (
+            f'corpus = "mine.jsonl"\nencoder = {json.dumps(tiny_encoder)}\nepochs = 2\nmin_epoch_steps = 0\n'
+        )
+        (tmp_path / "study.toml").write_text(usual + more)
+        return tmp_path / "study.toml"
+
+    return write
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """The phase of every step that is trained in this process."""
+    taken, step = [], Loop.step
+    monkeypatch.setattr(Loop, "step", lambda loop: taken.append(loop.phase.name) or step(loop))
+    return taken
+
+
+def numbers(results):
+    return results.runs.drop(columns="seconds"), results.slots, results.values, results.curves
+
+
+def test_a_killed_study_finishes_without_repeating_a_run(study_file, tmp_path, steps):
+    path, out = study_file("seeds = 4\nkeep_weights = false"), tmp_path / "out"
+    process = subprocess.Popen(
+        [sys.executable, "-m", "dst_nb", "study", path, "--out", out], stderr=subprocess.DEVNULL
+    )
+    while len(list(out.glob("runs/*/history.csv"))) < 2 and process.poll() is None:
+        time.sleep(0.01)
+    process.kill()
+    process.wait()
+    finished = {file: file.stat().st_mtime_ns for file in out.glob("runs/*/result.json")}
+    assert 1 <= len(finished) < 4
+
+    resumed = dst.Study.load(path).run(out, progress=False)
+    after_the_kill = len(steps)
+    whole = dst.Study.load(path).run(tmp_path / "whole", progress=False)
+    assert after_the_kill <= (len(steps) - after_the_kill) * (4 - len(finished)) / 4
+    assert all(file.stat().st_mtime_ns == before for file, before in finished.items())
+    assert all(ours.equals(theirs) for ours, theirs in zip(numbers(resumed), numbers(whole), strict=True))
+    assert len(list(out.glob("runs/*/predictions/test.jsonl"))) == 4 and not list(out.rglob("*.safetensors"))
+    with pytest.raises(dst.DstError, match=r"weights .* have been dropped"):
+        dst.Tracker.load(out / "runs" / resumed.runs["run"][0])
+
+
+def test_a_shared_first_phase_is_trained_once_and_changes_nothing(
+    study_file, small_corpus, brief, tmp_path, steps
+):
+    path = study_file('aux = "demo-class"\nscheme = "itft"\naux_rows = 32\ntrain_share = [1.0, 0.5]')
+    results = dst.Study.load(path).run(tmp_path / "out", only={"scheme": "itft"}, progress=False)
+    assert steps.count("auxiliary") == 3 * 2 and len(results.missing) == 2
+    shared = dst.Run(tmp_path / "out" / "runs" / results.runs["run"][1])
+    alone = dst.train(
+        small_corpus,
+        out=tmp_path / "alone",
+        aux="demo-class",
+        scheme="itft",
+        aux_rows=32,
+        train_share=0.5,
+        **brief,
+    )
+    assert shared.history.equals(alone.history)
+    assert len({(run.path / "model" / "model.safetensors").read_bytes() for run in (shared, alone)}) == 1
+
+
+def test_a_failed_run_is_reported_and_tried_again(study_file, tmp_path, monkeypatch, cli):
+    path, carry_out = study_file("seeds = 3"), runner.carry_out
+
+    def fail_on_seed_1(request, *more, **options):
+        if request.settings.seed == 1:
+            raise RuntimeError("out of memory")
+        return carry_out(request, *more, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "carry_out", fail_on_seed_1)
+        status, out, err = cli("study", path, "--out", "out", "--json")
+    assert (
+        status == 1 and json.loads(out)["finished"] == 2 and "1 of 3 runs failed" in err and "min left" in err
+    )
+    assert list(json.loads(out)["failures"].values()) == ["RuntimeError: out of memory"]
+    assert "out of memory" in dst.report("out").read_text(encoding="utf-8")
+    assert cli("study", path, "--out", "out")[0] == 0
+    assert (len((results := dst.Results.load("out")).runs), results.failures) == (3, {})
+
+
+def test_the_tables_alone_carry_a_study_on_and_hold_no_text(study_file, small_corpus, tmp_path, steps):
+    out = tmp_path / "out"
+    first = dst.Study.load(study_file("seeds = 1")).run(out, progress=False)
+    one_run, written = len(steps), "".join(path.read_text() for path in out.glob("*.csv"))
+    films = {
+        turn.state.get("cinema-film") for dialogue in small_corpus["test"] for turn in dialogue.turns
+    } - {None}
+    assert films and len(first.values) and not any(film.lower() in written.lower() for film in films)
+    shutil.rmtree(out / "runs")
+    assert dst.Study.load(study_file("seeds = 2")).run(out, progress=False).runs["seed"].tolist() == [0, 1]
+    assert len(steps) == 2 * one_run
+
+    dst.save_corpus(dst.Corpus(small_corpus.splits | {"test": small_corpus["dev"]}), tmp_path / "mine.jsonl")
+    with pytest.raises(dst.DstError, match="with other data"):
+        dst.Study.load(tmp_path / "study.toml").run(out)
+
+
+def test_a_dry_run_lists_one_baseline_for_each_seed_and_writes_nothing(study_file, tmp_path, cli):
+    path = study_file(
+        'Tasks = ["demo-class", "demo-span"]\nschemes = ["baseline", "ITFT", "mtl"]\n'
+        "mtl_epochs = [1, 2]\nseeds = [3, 7]"
+    )
+    status, out, _ = cli("study", path, "--out", "out", "--dry-run", "--json")
+    schemes = [run["scheme"] for run in json.loads(out)["runs"]]
+    assert (status, [schemes.count(name) for name in ("baseline", "itft", "mtl")]) == (0, [2, 4, 8])
+    assert "2 of 2 runs" in cli("study", path, "--dry-run", "--only", "seed=3", "--only", "scheme=itft")[1]
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("sead = [1]", "Did you mean 'seed'"),
+        ("seeds = []", "seeds is empty"),
+        ("seeds = 2\nseed = 1", "given twice"),
+        ("batch_size = [8, 0]", "batch_size"),
+        ('aux = "rte"', "aux and no scheme"),
+        ('scheme = "mtl"', "scheme and no aux"),
+        ('aux = "demo-span"\nscheme = "mtl"\nshuffle_aux_labels = true', "no labels to shuffle"),
+        ('[[grid]]\n[[grid]]\ncorpus = "missing.csv"', "does not exist"),
+        ('[[grid]]\n[[grid]]\nencoder = "./no/such"', "Cannot load the encoder"),
+        ("max_length = [100, 9999]", "reads at most"),
+        ("preset = quick", "line 5"),
+    ],
+)
+def test_the_whole_grid_is_checked_first(study_file, tmp_path, more, cause):
+    with pytest.raises(dst.DstError, match=cause):
+        dst.Study.load(study_file(more)).run(tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_another_folder_and_an_empty_filter_are_refused(study_file, tmp_path):
+    study = dst.Study.load(study_file(""))
+    with pytest.raises(dst.DstError, match="already in use"):
+        study.run(tmp_path)
+    with pytest.raises(dst.DstError, match="No run of the study has seed = 5"):
+        study.run(tmp_path / "out", only={"seed": 5})
+
+
+def test_shuffled_labels_teach_nothing(small_corpus, brief, tmp_path):
+    (tmp_path / "mood.csv").write_text("text,label\n" + "that is good,yes\nno thanks,no\n" * 100)
+    settings = {
+        "aux": tmp_path / "mood.csv",
+        "scheme": "itft",
+        "itft_learning_rate": 3e-3,
+        "shuffle_aux_labels": [False, True],
+    }
+    study = dst.Study(corpus=small_corpus, encoder=brief["encoder"], epochs=1, min_epoch_steps=0, **settings)
+    losses = study.run(tmp_path / "out", progress=False).curves.groupby("task")["aux_loss"].min()
+    assert losses["mood.csv"] < 0.3 and losses["mood.csv with shuffled labels"] > 0.6
+
+
+def test_runs_on_two_versions_of_a_file_are_not_pooled(small_corpus, brief, tmp_path):
+    for seed in (0, 1):
+        corpus = dst.Corpus(small_corpus.splits | {"train": small_corpus["train"][seed:]})
+        dst.train(corpus, out=tmp_path / str(seed), seed=seed, **brief)
+    assert dst.Results.load(tmp_path).summary("dev_jga")["seeds"].tolist() == [1, 1]
