@@ -14,15 +14,19 @@ if TYPE_CHECKING:
     from dst_nb.data.corpora import load_corpus
     from dst_nb.data.jsonl import save_corpus
     from dst_nb.metrics.description import describe
+    from dst_nb.metrics.overlap import ngram_overlap
     from dst_nb.metrics.scoring import compare, score
     from dst_nb.models.tracker import Tracker
+    from dst_nb.preprocessing.domains import relabel
     from dst_nb.studies.benchmark import bench
     from dst_nb.studies.published import published_table
     from dst_nb.studies.results import Results
     from dst_nb.studies.study import Study
+    from dst_nb.synthesis.synthesize import synthesize
     from dst_nb.training.run import Run
     from dst_nb.training.train import train
     from dst_nb.viz import plots
+    from dst_nb.viz.explorer import explore_synthetic
     from dst_nb.viz.report import report
     from dst_nb.viz.tables import save_table
     from dst_nb.viz.widgets import explore_errors, explore_tracker
@@ -41,14 +45,18 @@ __all__ = [
     "compare",
     "describe",
     "explore_errors",
+    "explore_synthetic",
     "explore_tracker",
     "load_corpus",
+    "ngram_overlap",
     "plots",
     "published_table",
+    "relabel",
     "report",
     "save_corpus",
     "save_table",
     "score",
+    "synthesize",
     "train",
 ]
 
@@ -66,14 +74,18 @@ _MODULES = {
     "compare": "metrics.scoring",
     "describe": "metrics.description",
     "explore_errors": "viz.widgets",
+    "explore_synthetic": "viz.explorer",
     "explore_tracker": "viz.widgets",
     "load_corpus": "data.corpora",
+    "ngram_overlap": "metrics.overlap",
     "plots": "viz",
     "published_table": "studies.published",
+    "relabel": "preprocessing.domains",
     "report": "viz.report",
     "save_corpus": "data.jsonl",
     "save_table": "viz.tables",
     "score": "metrics.scoring",
+    "synthesize": "synthesis.synthesize",
     "train": "training.train",
 }
 

@@ -16,7 +16,18 @@ from dst_nb.training.settings import Settings
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "dst_nb"
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
-LAYERS = ["core", "data", "preprocessing", "metrics", "models", "training", "studies", "viz", "cli"]
+LAYERS = [
+    "core",
+    "data",
+    "preprocessing",
+    "synthesis",
+    "metrics",
+    "models",
+    "training",
+    "studies",
+    "viz",
+    "cli",
+]
 HAND_WRITTEN = ["__init__.py", "__main__.py"]
 
 
@@ -63,10 +74,10 @@ def test_every_folder_of_the_library_is_a_layer():
 
 def test_data_scores_and_help_need_no_torch():
     names = [
-        f"dst_nb.{layer}.{path.stem}" for layer in LAYERS[:4] for path in (PACKAGE / layer).glob("[a-z]*.py")
+        f"dst_nb.{layer}.{path.stem}" for layer in LAYERS[:5] for path in (PACKAGE / layer).glob("[a-z]*.py")
     ]
     names += ["dst_nb.cli.main", "dst_nb.training.train", "dst_nb.studies.study", "dst_nb.viz.report"]
-    names += ["dst_nb.viz.widgets"]
+    names += ["dst_nb.viz.widgets", "dst_nb.viz.explorer"]
     code = f"import sys, {', '.join(names)}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 import regex
 
+from ..core.allocator import no_cycle_collection
 from ..core.dialogues import SPLITS, Corpus
 from ..core.errors import DstError, unknown
 from ..core.files import PathLike
@@ -108,6 +109,7 @@ def _corpus_files(members: Sequence[Member], path: Path, reading: Reading) -> di
     return files
 
 
+@no_cycle_collection()
 def _read(path: Path, encoding: str) -> Reading:
     reading, members = Reading(), members_of(path, encoding)
     numbered = [member for member in members if regex.fullmatch(r"dialogues_\d+\.json", member.name)]

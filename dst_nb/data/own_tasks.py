@@ -11,7 +11,8 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from ..core.errors import DstError, listing
+from ..core.errors import DstError, listing, warn
+from ..core.normalise import fold
 from .cells import read_cells
 from .members import Member, json_lines
 from .reading import located, whole_number
@@ -35,7 +36,7 @@ def read_question(record: dict[str, Any]) -> Question:
     places = []
     for answer in answers:
         start = (
-            whole_number(answer["answer_start"])
+            whole_number(answer["answer_start"], "answer_start")
             if answer.get("answer_start") not in (None, "")
             else context.find(answer["text"])
         )
@@ -61,6 +62,7 @@ def squad_rows(member: Member, content: Any) -> list[Row]:
 
 # %% ../../nbs/api/data/20_own_tasks.ipynb #caed2a8b
 _MAX_CLASSES = 1000
+_TEXT_NAMES = ("text", "sentence", "question", "premise", "hypothesis")
 
 
 def _rows(records: list[tuple[str, Any]], place: str) -> tuple[list[Row], int]:
@@ -74,6 +76,11 @@ def _rows(records: list[tuple[str, Any]], place: str) -> tuple[list[Row], int]:
             f"{place} has the columns {listing(columns, 8)}. "
             "A task needs label and one or two texts, or context, question and answer."
         )
+    if not asks and len(texts) == 2 and not all(name.startswith(_TEXT_NAMES) for name in texts):
+        warn(
+            f"{place} is read as pairs of texts: {' and '.join(texts)}. "
+            "If one of those is no text of the task, remove it."
+        )
     rows, classes = list[Row](), dict[str, int]()
     for line, record in records:
         with located(line):
@@ -85,7 +92,7 @@ def _rows(records: list[tuple[str, Any]], place: str) -> tuple[list[Row], int]:
                 rows.append(
                     Classification(
                         tuple(record[name] for name in texts),
-                        classes.setdefault(str(record["label"]), len(classes)),
+                        classes.setdefault(fold(str(record["label"])).rstrip("."), len(classes)),
                     )
                 )
     if not asks and not 2 <= len(classes) <= _MAX_CLASSES:

@@ -122,8 +122,8 @@ def split_name(name: str) -> str:
     return split
 
 # %% ../../nbs/api/data/02_reading.ipynb #2659cf60
-def whole_number(cell: object) -> int:
+def whole_number(cell: object, what: str = "the turn") -> int:
     "A count or an offset, as it was typed."
     if not (match := regex.fullmatch(r"([0-9]{1,15})([.,]0+)?", str(cell))):
-        raise ValueError(f"{cell!r} must be a whole number, from 0 up")
+        raise ValueError(f"{what} is {cell!r}, and must be a whole number from 0 up")
     return int(match[1])

@@ -6,7 +6,7 @@
 __all__ = ['column_name', 'read_rows', 'read_table']
 
 # %% ../../nbs/api/data/07_table.ipynb #e4828a48
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -41,6 +41,17 @@ def _decode_dst_star(state: State) -> State:
     return state
 
 # %% ../../nbs/api/data/07_table.ipynb #d176aaef
+def _holds_only_changes(dialogues: Iterable[dict[int, Turn]]) -> bool:
+    kept = Counter(
+        slot in (turns[number + 1].state or ())
+        for turns in dialogues
+        for number in turns
+        if number + 1 in turns
+        for slot in turns[number].state or ()
+    )
+    return kept[False] > max(4, kept[True])
+
+# %% ../../nbs/api/data/07_table.ipynb #3c49bd81
 def read_rows(
     rows: Iterable[tuple[str, dict[str, str]]],
     place: str,
@@ -67,6 +78,11 @@ def read_rows(
             turns[number] = Turn(
                 system, user, (_decode_dst_star(state) if dst_star else state) if row or labelled else None
             )
+    if _holds_only_changes(dialogues.values()):
+        reading.note(
+            "tables whose values mostly vanish in the next row (a row must repeat the whole state)",
+            Path(place).name,
+        )
     for (its_split, name), turns in dialogues.items():
         if max(turns) - min(turns) >= len(turns):
             reading.note("dialogues with gaps in their turn numbers", name)

@@ -106,7 +106,7 @@ def _read_records(records: list[tuple[str, Any]]) -> list[Prediction]:
                 if decision.span:
                     decision.span.update(
                         {
-                            name: whole_number(decision.span[name])
+                            name: whole_number(decision.span[name], f"a span's {name}")
                             for name in ("turn", "start", "end")
                             if name in decision.span
                         }

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ..core.allocator import no_cycle_collection
 from ..core.cache import cached
 from ..core.dialogues import Dialogue, fingerprint, in_groups
 from .encoder import Input
@@ -91,6 +92,7 @@ def _unpacked(rows: list[list[Any]]) -> list[list[TurnExample]]:
     ]
 
 
+@no_cycle_collection()
 def cached_examples(tracker: Tracker, dialogues: Sequence[Dialogue]) -> list[list[TurnExample]]:
     "What `turn_examples` gives, from the cache if it has been made before."
     if sum(len(dialogue.turns) for dialogue in dialogues) < CACHED_FROM_TURNS:

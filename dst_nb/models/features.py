@@ -21,7 +21,7 @@ from ..preprocessing.labels import utterances_in_view
 from ..preprocessing.updates import Mention
 
 # %% ../../nbs/api/models/06_features.ipynb #a4217750
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would treble the cost of the many that are made
 class Piece:
     "The first `length` subwords of an utterance, standing at `position` in an input."
 

@@ -41,8 +41,8 @@ class LabelRules(BaseModel):
 
 # %% ../../nbs/api/preprocessing/02_schema.ipynb #f752274a
 def usual_history(slots: Iterable[str]) -> int:
-    "The `history_turns` of `default` and `quick`: 2 if `domain-slot` names show several domains, else 0."
-    return 2 if len(set(filter(None, map(domain_of, slots)))) > 1 else 0
+    "The `history_turns` of `default` and `quick`: 1 if `domain-slot` names show several domains, else 0."
+    return 1 if len(set(filter(None, map(domain_of, slots)))) > 1 else 0
 
 # %% ../../nbs/api/preprocessing/02_schema.ipynb #192c13c5
 YES_NO = frozenset({"yes", "no", "true", "false"})

@@ -12,6 +12,8 @@ from itertools import product
 from math import prod
 from typing import Any
 
+import regex
+
 from ..core.errors import DstError, unknown
 from ..training.settings import AUXILIARY_SETTINGS, SCHEME_SETTINGS, Settings, make_settings
 
@@ -46,8 +48,12 @@ def read_axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
             raise unknown("setting", written, _NAMES)
         if name in axes:
             raise DstError(f"{name} is given twice. Keep one.")
-        if written.lower() == "seeds" and type(values) is int:
-            values = range(min(values, MAX_RUNS + 1))
+        if written.lower() == "seeds" and not isinstance(values, list | tuple | range):
+            if not regex.fullmatch(r"[0-9]{1,15}", str(values).strip()):
+                raise DstError(
+                    f"seeds is {values!r}, and must be a count such as 5 or a list such as [0, 1]."
+                )
+            values = range(min(int(values), MAX_RUNS + 1))
         axes[name] = [
             _value(name, value)
             for value in (values if isinstance(values, list | tuple | range) else [values])

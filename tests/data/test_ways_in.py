@@ -213,3 +213,16 @@ def test_describe_reports_what_would_spoil_a_score(tmp_path):
         {"slot": "area", "value": "Don't care", "normalised": "dontcare", "turns": 1}
     ]
     assert "no dev split" in repr(description)
+
+
+def test_a_labels_spellings_are_one_class_and_a_stray_column_is_named(tmp_path):
+    (tmp_path / "task.csv").write_text("text,label,remarks\nFine,good,\nNice,GOOD.,seen\nDull,bad,\n")
+    with pytest.warns(dst.DstWarning, match="pairs of texts: text and remarks"):
+        assert load_task(str(tmp_path / "task.csv")).classes == 2
+
+
+def test_a_table_of_changes_in_place_of_states_gets_a_warning(tmp_path):
+    rows = "".join(f"d{number},Dune,Dune,\nd{number},At 8,,8\n" for number in range(6))
+    (tmp_path / "mine.csv").write_text(f"dialogue_id,user,film,time\n{rows}")
+    with pytest.warns(dst.DstWarning, match="must repeat the whole state"):
+        dst.load_corpus(tmp_path / "mine.csv")

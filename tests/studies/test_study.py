@@ -3,14 +3,12 @@ import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
 import dst_nb as dst
 from dst_nb.studies import study as runner
 from dst_nb.training.loop import Loop
-
 
 
 @pytest.fixture
@@ -136,6 +134,7 @@ def test_a_dry_run_lists_one_baseline_for_each_seed_and_writes_nothing(study_fil
     ("more", "cause"),
     [
         ("sead = [1]", "Did you mean 'seed'"),
+        ("seeds = 2.5", "must be a count"),
         ("seeds = []", "seeds is empty"),
         ("seeds = 2\nseed = 1", "given twice"),
         ("batch_size = [8, 0]", "batch_size"),

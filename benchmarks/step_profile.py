@@ -1,0 +1,52 @@
+"""Show where the time of a training step goes.
+
+Usage: python benchmarks/step_profile.py CORPUS [PRESET]
+"""
+
+import sys
+import time
+from collections import Counter
+
+import torch
+
+import dst_nb as dst
+from dst_nb.core.allocator import keep_freed_memory
+from dst_nb.training.fitting import make_loop, new_tracker
+from dst_nb.training.loop import make_optimizer
+from dst_nb.training.settings import make_settings
+
+STEPS = 8
+PARTS = {
+    "matrix products": ("aten::mm", "aten::addmm"),
+    "attention": ("attention", "aten::bmm", "softmax"),
+    "optimizer and gradient norm": ("adamw", "vector_norm"),
+    "GELU": ("gelu",),
+    "copies and casts": ("copy",),
+    "drawing dropout masks": ("random_", "bernoulli"),
+}
+
+
+def profile(corpus: dst.Corpus, preset: str) -> dict[str, float]:
+    """The percentage of some steps that each kind of work takes."""
+    settings, training = make_settings(preset, corpus), corpus["train"]
+    loop = make_loop(new_tracker(settings, training), training, None, settings)
+    loop.phase = loop.phases[0]
+    loop.optimizer = make_optimizer(loop.model, loop.phase, settings.weight_decay)
+    loop.step()
+    with torch.profiler.profile() as profiler:
+        started = time.perf_counter()
+        for _ in range(STEPS):
+            loop.step()
+        microseconds = 1e6 * (time.perf_counter() - started)
+    spent = Counter[str]()
+    for event in profiler.key_averages():
+        if part := next((part for part, words in PARTS.items() if any(word in event.key for word in words)), None):
+            spent[part] += event.self_cpu_time_total
+    shares = {part: 100 * spent[part] / microseconds for part in PARTS}
+    return shares | {"all else": 100 - sum(shares.values())}
+
+
+if __name__ == "__main__":
+    keep_freed_memory()
+    for part, share in profile(dst.load_corpus(sys.argv[1]), sys.argv[2] if sys.argv[2:] else "default").items():
+        print(f"{part:30}{share:5.1f}%")
