@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 .PHONY: help install demo lab test lint notebooks export
 
 help:
-	@echo "make demo     train two trackers on the built-in corpus and watch one work"
+	@echo "make demo     train two trackers on the built-in corpus and write their report"
 	@echo "make lab      open JupyterLab on the tour"
 	@echo "make test     lint, check types, run every notebook and the tests"
 	@echo "make export   format the notebooks and build dst_nb/ from them"
