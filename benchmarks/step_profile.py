@@ -40,7 +40,9 @@ def profile(corpus: dst.Corpus, preset: str) -> dict[str, float]:
         microseconds = 1e6 * (time.perf_counter() - started)
     spent = Counter[str]()
     for event in profiler.key_averages():
-        if part := next((part for part, words in PARTS.items() if any(word in event.key for word in words)), None):
+        if part := next(
+            (part for part, words in PARTS.items() if any(word in event.key for word in words)), None
+        ):
             spent[part] += event.self_cpu_time_total
     shares = {part: 100 * spent[part] / microseconds for part in PARTS}
     return shares | {"all else": 100 - sum(shares.values())}
@@ -48,5 +50,7 @@ def profile(corpus: dst.Corpus, preset: str) -> dict[str, float]:
 
 if __name__ == "__main__":
     keep_freed_memory()
-    for part, share in profile(dst.load_corpus(sys.argv[1]), sys.argv[2] if sys.argv[2:] else "default").items():
+    for part, share in profile(
+        dst.load_corpus(sys.argv[1]), sys.argv[2] if sys.argv[2:] else "default"
+    ).items():
         print(f"{part:30}{share:5.1f}%")

@@ -6,9 +6,12 @@
 __all__ = ['DstError', 'DstWarning', 'warn', 'listing', 'unknown', 'first_fault']
 
 # %% ../../nbs/api/core/01_errors.ipynb #53d7a196
+import sys
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import takewhile
+from traceback import walk_stack
 
 from pydantic import ValidationError
 
@@ -22,8 +25,10 @@ class DstWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    "Issue a `DstWarning`."
-    warnings.warn(message, DstWarning, stacklevel=3)
+    "Issue a `DstWarning` that points at the user's line, and not at ours."
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    ours = sum(1 for _ in takewhile(lambda name: name.partition(".")[0] in ("dst_nb", "contextlib"), modules))
+    warnings.warn(message, DstWarning, stacklevel=ours + 1)
 
 # %% ../../nbs/api/core/01_errors.ipynb #6c08726c
 def listing(names: Iterable[str], most: int = 5) -> str:

@@ -110,8 +110,9 @@ def test_a_frame_with_numbers_or_a_column_of_states():
 
 
 def test_a_frame_names_what_it_leaves_out(demo):
-    with pytest.warns(dst.DstWarning, match="closing, informed"):
+    with pytest.warns(dst.DstWarning, match="closing, informed") as caught:
         demo.to_frame()
+    assert caught[0].filename == __file__
 
 
 def test_data_sets_hold_everything(small_corpus, tmp_path):

@@ -83,7 +83,9 @@ def test_the_explorer_shows_and_counts_what_synthesize_gives(demo, recipe):
         *(box.children for box in dst.explore_synthetic(demo).children),
     )
     method, pair, percent, k, seed, number, sample = controls
-    method.value, k.value, percent.value, seed.value = (recipe[name] for name in ("method", "k", "percent_copy", "seed"))
+    method.value, k.value, percent.value, seed.value = (
+        recipe[name] for name in ("method", "k", "percent_copy", "seed")
+    )
     number.value, sample.value = 4, recipe["k"]
     expected, at = synthetic[4 * recipe["k"] - 1], 0
     for text in (

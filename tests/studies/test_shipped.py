@@ -1,0 +1,40 @@
+"""The shipped study files and tables agree with each other, and the docs agree with them."""
+
+from pathlib import Path
+
+import pytest
+
+import dst_nb as dst
+
+ROOT = Path(__file__).parents[2]
+SHIPPED = ROOT / "nbs" / "studies"
+
+
+def row_of(page, start):
+    lines = (ROOT / page).read_text(encoding="utf-8").splitlines()
+    (line,) = (line for line in lines if line.startswith(f"| {start}"))
+    return [cell.strip(" *") for cell in line.strip("|").split("|")[1:]]
+
+
+@pytest.mark.parametrize("preset", ["default", "quick"])
+def test_the_readmes_headline_scores_are_those_of_the_shipped_tables(preset):
+    runs = dst.Results.load(SHIPPED / "baselines").runs
+    means = runs[runs["preset"] == preset].groupby("corpus")["test_jga"].mean()
+    assert row_of("README.md", f"`{preset}` (") == [f"{means[corpus]:.1f}" for corpus in ("sim-m", "woz2")]
+
+
+@pytest.mark.parametrize("name", ["baselines", "out_of_task"])
+def test_the_shipped_tables_are_those_of_their_study_file(real_data, name):
+    plan, results = (
+        dst.Study.load(SHIPPED / f"{name}.toml").plan(SHIPPED / name),
+        dst.Results.load(SHIPPED / name),
+    )
+    assert len(results.runs) and set(plan.loc[plan["status"] == "finished", "run"]) == set(
+        results.runs["run"]
+    )
+    assert set(plan.loc[plan["status"] != "finished", "run"]) == set(results.missing)
+
+
+@pytest.mark.parametrize("table", [1, 3])
+def test_the_papers_grids_are_whole(table):
+    assert "380 runs" in repr(dst.Study.load(SHIPPED / f"paper_table_{table}.toml"))
