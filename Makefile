@@ -36,8 +36,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check nbs tests benchmarks setup.py
 	$(BIN)/mypy
 
+# One thread for each worker: two that both train on all cores slow each other many times over.
 notebooks: $(INSTALLED)
-	$(BIN)/nbdev_test --n_workers 2
+	OMP_NUM_THREADS=1 $(BIN)/nbdev_test --n_workers 2
 
 export: $(INSTALLED)
 	$(BIN)/ruff format nbs

@@ -28,7 +28,8 @@ def test_normalising_twice_changes_nothing(text, slot):
         ("taxi-leaveat", "10", "10"),
         ("time", "6 pm", "6 pm"),
         ("price", "2.50", "2.50"),
-        ("hotel-parking", "free", "yes"),
+        ("hotel-parking", "True", "yes"),
+        ("hotel-parking", "free", "free"),
         ("admission", "free", "free"),
     ],
 )

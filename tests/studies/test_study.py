@@ -7,7 +7,7 @@ import time
 import pytest
 
 import dst_nb as dst
-from dst_nb.studies import study as runner
+from dst_nb.studies import executor as runner
 from dst_nb.training.loop import Loop
 
 

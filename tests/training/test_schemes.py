@@ -135,7 +135,7 @@ def test_the_auxiliary_heads_learn(build, task, scheme):
 def test_each_real_task_trains_under_both_schemes(
     real_data, small_corpus, brief, tmp_path, task, scheme, monkeypatch
 ):
-    monkeypatch.setattr("dst_nb.training.train._AUXILIARY_DEV_ROWS", 16)
+    monkeypatch.setattr("dst_nb.training.request._AUXILIARY_DEV_ROWS", 16)
     run = dst.train(small_corpus, out=tmp_path, aux=task, scheme=scheme, aux_rows=24, itft_epochs=2, **brief)
     losses = run.history["aux_loss"].dropna()
     assert len(losses) >= 4 and all(0 < loss < math.inf for loss in losses)
