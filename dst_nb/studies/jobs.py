@@ -127,10 +127,6 @@ def costs(requests: Sequence[Request]) -> list[float]:
         settings = request.settings
         name = str(Path(settings.init_from, "model")) if settings.init_from else settings.encoder
         config, tokenizer = encoders[name] = encoders.get(name) or encoder_config(name)
-        if settings.max_length > (most := longest_input(config, tokenizer)):
-            raise DstError(
-                f"{settings.encoder} reads at most {most} subwords. "
-                f"Lower max_length from {settings.max_length}."
-            )
+        settings.check_length(longest_input(config, tokenizer))
         found.append(_characters(request) * config.num_hidden_layers * config.hidden_size**2)
     return found

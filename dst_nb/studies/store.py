@@ -17,7 +17,7 @@ import pandas as pd
 from filelock import FileLock
 
 from ..core.errors import DstError, listing
-from ..core.files import atomic, read_record, write_record
+from ..core.files import atomic, is_in_use, read_record, write_record
 from .summaries import COLUMNS, SCORES
 from ..training.settings import DEFAULTS
 
@@ -78,8 +78,7 @@ class Store:
 
     def check(self) -> None:
         "Raise unless the folder is new, is empty or is a study's."
-        foreign = {file.name for file in self.path.glob("*")} - {".lock", ".study.json.partial", ".DS_Store"}
-        if not self.record.is_file() and (foreign or self.path.is_file()):
+        if not self.record.is_file() and is_in_use(self.record):
             raise DstError(
                 f"{self.path} is already in use and is not a study's folder. "
                 "Choose a new or empty `out` folder."

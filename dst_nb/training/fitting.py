@@ -13,7 +13,6 @@ from torch import nn
 from transformers import AutoModel
 
 from ..core.dialogues import Dialogue
-from ..core.errors import DstError
 from ..core.files import write_record
 from ..data.rows import AuxiliaryTask
 from ..metrics.scores import score_predictions
@@ -52,11 +51,7 @@ def new_tracker(settings: Settings, dialogues: Sequence[Dialogue]) -> Tracker:
             if settings.init_from
             else load_encoder(settings.encoder, settings.precision, settings.attention_dropout)
         )
-    if settings.max_length > encoder.max_length:
-        raise DstError(
-            f"{settings.encoder} reads at most {encoder.max_length} subwords. "
-            f"Lower max_length from {settings.max_length}."
-        )
+    settings.check_length(encoder.max_length)
     encoder.transformer.get_input_embeddings().requires_grad_(not settings.freeze_embeddings)
     with seeded(settings.seed, "heads"):
         return Tracker(encoder, learn_schema(dialogues, settings), settings)

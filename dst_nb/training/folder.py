@@ -15,7 +15,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..core.errors import DstError, listing
-from ..core.files import read_record, write_record
+from ..core.files import is_in_use, read_record, write_record
 from .settings import DEFAULTS
 
 # %% ../../nbs/api/training/06_folder.ipynb #76d24b32
@@ -68,11 +68,7 @@ class RunFolder:
                     f"{self.path} holds another run: {listing(changes)}. "
                     "Choose another `out` folder, or repeat its settings to resume it."
                 )
-        elif self.path.is_file() or {file.name for file in self.path.glob("*")} - {
-            ".lock",
-            ".run.json.partial",
-            ".DS_Store",
-        }:
+        elif is_in_use(self.record):
             raise DstError(
                 f"{self.path} is already in use and is not a run folder. Choose a new or empty `out` folder."
             )

@@ -85,6 +85,13 @@ class Settings(TrackerSettings):
         None, ge=0, description="Its seed, so that runs can share it; none means the run's."
     )
 
+    def check_length(self, longest: int) -> None:
+        "Raise if `max_length` is over the `longest` input that the encoder reads."
+        if self.max_length > longest:
+            raise DstError(
+                f"{self.encoder} reads at most {longest} subwords. Lower max_length from {self.max_length}."
+            )
+
     @model_validator(mode="after")
     def _check_scheme(self) -> Self:
         if self.scheme and not self.aux:

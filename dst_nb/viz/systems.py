@@ -7,6 +7,7 @@ __all__ = ['named_systems']
 
 # %% ../../nbs/api/viz/08_systems.ipynb #8491f617
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from ..core.dialogues import Corpus
@@ -26,12 +27,9 @@ def _scores(source: Predictions | Scores, corpus: Corpus | None, split: str | No
         and isinstance(source, str | os.PathLike)
         and Path(source, "run.json").expanduser().is_file()
     ):
-        scores = score(source, split=split)
-        try:
+        with suppress(DstError):
             own = (source if isinstance(source, Run) else Run(source))._own_corpus()
             return score(source, own, split=split or list(own)[-1])
-        except DstError:
-            return scores
     return score(source, corpus, split=split)
 
 
