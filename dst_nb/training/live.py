@@ -36,7 +36,7 @@ def history_figure(history: Sequence[dict[str, Any]], steps: int) -> Figure:
             losses.plot(loss.rolling(20, min_periods=1).mean(), label=label, color=colour)
     scores.plot(rows["dev_jga"].dropna(), marker="o", color=PALETTE[0])
     losses.set(xlabel="step", ylabel="loss (running mean)", xlim=(0, 1.02 * steps), ylim=(0, None))
-    scores.set(xlabel="step", ylabel="dev JGA (%)", xlim=(0, 1.02 * steps), ylim=(0, 100))
+    scores.set(xlabel="step", ylabel="dev JGA (%)", xlim=(0, 1.02 * steps), ylim=(0, 104))
     losses.legend(frameon=False)
     return figure
 
