@@ -4,11 +4,25 @@ from configparser import ConfigParser
 from pathlib import Path
 
 from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
 
 parser = ConfigParser()
 parser.read("settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
-lab = settings["lab_requirements"].split()
+lab, cluster = (settings[f"{extra}_requirements"].split() for extra in ("lab", "cluster"))
+
+
+class BuildWithNotebooks(build_py):
+    """Adds the files that `dst-nb notebooks` hands out."""
+
+    def run(self) -> None:
+        super().run()
+        for pattern in ["settings.ini", *settings["shipped"].split()]:
+            for source in Path().glob(pattern):
+                target = Path(self.build_lib, "dst_nb", "_shipped", source)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                self.copy_file(str(source), str(target))
+
 
 setup(
     name=settings["lib_name"],
@@ -23,6 +37,11 @@ setup(
     packages=find_packages(include=["dst_nb", "dst_nb.*"]),
     package_data={"dst_nb": ["py.typed"]},
     install_requires=settings["requirements"].split(),
-    extras_require={"lab": lab, "dev": lab + settings["dev_requirements"].split()},
+    extras_require={
+        "lab": lab,
+        "cluster": cluster,
+        "dev": lab + cluster + settings["dev_requirements"].split(),
+    },
+    cmdclass={"build_py": BuildWithNotebooks},
     entry_points={"console_scripts": settings["console_scripts"].split()},
 )

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dst_nb.core.dialogues import Corpus, Dialogue, Turn
     from dst_nb.core.errors import DstError, DstWarning
+    from dst_nb.core.shipped import copy_notebooks
     from dst_nb.data.corpora import load_corpus
     from dst_nb.data.jsonl import save_corpus
     from dst_nb.metrics.description import describe
     from dst_nb.metrics.overlap import ngram_overlap
     from dst_nb.metrics.scoring import compare, score
+    from dst_nb.models.generator import Generator
     from dst_nb.models.tracker import Tracker
     from dst_nb.preprocessing.domains import relabel
     from dst_nb.studies.benchmark import bench
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from dst_nb.studies.results import Results
     from dst_nb.studies.study import Study
     from dst_nb.synthesis.synthesize import synthesize
+    from dst_nb.training.generator_run import GeneratorRun, train_generator
     from dst_nb.training.run import Run
     from dst_nb.training.train import train
     from dst_nb.viz import plots
@@ -36,6 +39,8 @@ __all__ = [
     "Dialogue",
     "DstError",
     "DstWarning",
+    "Generator",
+    "GeneratorRun",
     "Results",
     "Run",
     "Study",
@@ -43,6 +48,7 @@ __all__ = [
     "Turn",
     "bench",
     "compare",
+    "copy_notebooks",
     "describe",
     "explore_errors",
     "explore_synthetic",
@@ -58,6 +64,7 @@ __all__ = [
     "score",
     "synthesize",
     "train",
+    "train_generator",
 ]
 
 _MODULES = {
@@ -65,6 +72,8 @@ _MODULES = {
     "Dialogue": "core.dialogues",
     "DstError": "core.errors",
     "DstWarning": "core.errors",
+    "Generator": "models.generator",
+    "GeneratorRun": "training.generator_run",
     "Results": "studies.results",
     "Run": "training.run",
     "Study": "studies.study",
@@ -72,6 +81,7 @@ _MODULES = {
     "Turn": "core.dialogues",
     "bench": "studies.benchmark",
     "compare": "metrics.scoring",
+    "copy_notebooks": "core.shipped",
     "describe": "metrics.description",
     "explore_errors": "viz.widgets",
     "explore_synthetic": "viz.explorer",
@@ -87,6 +97,7 @@ _MODULES = {
     "score": "metrics.scoring",
     "synthesize": "synthesis.synthesize",
     "train": "training.train",
+    "train_generator": "training.generator_run",
 }
 
 

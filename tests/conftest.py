@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import warnings
@@ -104,3 +105,32 @@ def cli(capsys, tmp_path, monkeypatch):
         return caught.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def study_file(tmp_path, small_corpus, tiny_encoder):
+    """Writes a study of brief runs, with more lines, beside its corpus."""
+    dst.save_corpus(small_corpus, tmp_path / "mine.jsonl")
+
+    def write(more):
+        usual = (
+            f'corpus = "mine.jsonl"\nencoder = {json.dumps(tiny_encoder)}\nepochs = 2\nmin_epoch_steps = 0\n'
+        )
+        (tmp_path / "study.toml").write_text(usual + more)
+        return tmp_path / "study.toml"
+
+    return write
+
+
+@pytest.fixture
+def same_numbers():
+    """Whether two results agree in all but their times, the hardware and the order of their runs."""
+
+    def tables(results):
+        runs = results.runs.drop(columns=["seconds", "hardware"])
+        every = (runs, results.slots, results.values, results.domains, results.curves)
+        return [table.sort_values("run", kind="stable", ignore_index=True) for table in every]
+
+    return lambda ours, theirs: all(
+        one.equals(other) for one, other in zip(tables(ours), tables(theirs), strict=True)
+    )

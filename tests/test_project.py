@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import dst_nb as dst
+from dst_nb.training.generator_settings import GeneratorSettings
 from dst_nb.training.settings import Settings
 
 ROOT = Path(__file__).parent.parent
@@ -89,4 +90,7 @@ def test_public_names_load():
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"^\| `(\w+)` \|", page, flags=re.MULTILINE)) >= set(Settings.model_fields)
+    assert set(re.findall(r"^\| `(\w+)` \|", page, flags=re.MULTILINE)) >= {
+        *Settings.model_fields,
+        *GeneratorSettings.model_fields,
+    }

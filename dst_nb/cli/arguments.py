@@ -16,6 +16,7 @@ import typer
 
 import dst_nb as dst
 from ..core.errors import DstError
+from ..core.processes import is_first_process
 
 # %% ../../nbs/api/cli/01_arguments.ipynb #889ec5b4
 CORPUS_HELP = "A name (demo, sim-m, sim-r, woz2, multiwoz20, 21, 22 or 21-table), file, folder or zip."
@@ -27,7 +28,8 @@ EncodingOption = Annotated[str, typer.Option(help="The text encoding of the file
 
 def show(text: object, record: object, as_json: bool) -> None:
     "Print a result for people, or for programs."
-    typer.echo(json.dumps(record, indent=1) if as_json else str(text))
+    if is_first_process():
+        typer.echo(json.dumps(record, indent=1) if as_json else str(text))
 
 
 def check_output(path: Path, corpus: "dst.Corpus") -> None:
@@ -52,6 +54,6 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
         if not equals:
             raise DstError(f"--set takes NAME=VALUE, such as batch_size=32, and got {pair!r}.")
         settings[name.replace("-", "_")] = None if value.lower() in ("none", "null") else value
-    for name in settings.keys() & {"corpus", "out", "preset", "progress", "live", "seconds"}:
+    for name in settings.keys() & {"corpus", "out", "preset", "progress", "live", "seconds", "model"}:
         raise DstError(f"{name} is not a setting for --set. See the command's --help.")
     return settings

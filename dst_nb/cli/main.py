@@ -16,6 +16,7 @@ import typer
 from . import composing, scoring, studying, tracking
 from ..core.allocator import keep_freed_memory
 from ..core.errors import DstError, DstWarning
+from ..core.processes import is_first_process
 
 # %% ../../nbs/api/cli/06_main.ipynb #6fa6387c
 app = typer.Typer(
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 _COMMANDS: list[Callable[..., None]] = [
     studying.demo,
+    studying.notebooks,
     tracking.data,
     tracking.train,
     tracking.evaluate,
@@ -33,6 +35,7 @@ _COMMANDS: list[Callable[..., None]] = [
     scoring.score,
     composing.synth,
     composing.overlap,
+    composing.reply,
     studying.study,
     studying.report,
     studying.bench,
@@ -48,7 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     def show_warning(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
         if issubclass(category, DstWarning):
-            typer.echo(f"Warning: {message}", err=True)
+            if is_first_process():
+                typer.echo(f"Warning: {message}", err=True)
         else:
             usual(message, category, *rest, **more)
 

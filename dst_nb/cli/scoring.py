@@ -60,7 +60,7 @@ def score(
         bool, typer.Option("--common", help="Pass over missing, extra and repeated turns.")
     ] = False,
     by: Annotated[
-        list[str] | None, typer.Option(help="Also by slot, domain, turn or seen; repeatable.")
+        list[str] | None, typer.Option(help="Also by slot, domain, turn, domain_count or seen; repeatable.")
     ] = None,
     against: Annotated[
         Path | None, typer.Option(help="Compare with these predictions, by a paired bootstrap.")

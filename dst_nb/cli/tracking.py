@@ -21,7 +21,7 @@ from dst_nb.cli.arguments import (
     parse_settings,
     show,
 )
-from ..core.errors import warn
+from ..core.errors import DstError, warn
 
 # %% ../../nbs/api/cli/02_tracking.ipynb #82d67a1e
 def data(
@@ -44,8 +44,9 @@ def train(
     corpus: CorpusArgument,
     out: Annotated[Path, typer.Option(help="The run folder: a new one, or one to resume.")],
     preset: Annotated[
-        str, typer.Option(help="default (RoBERTa-base), quick (a small encoder) or paper.")
+        str, typer.Option(help="default, quick, or for a tracker paper and for a generator t5.")
     ] = "default",
+    model: Annotated[str, typer.Option(help="tracker or generator.")] = "tracker",
     encoder: Annotated[str | None, typer.Option(help="A Hugging Face name or a folder.")] = None,
     aux: Annotated[
         str | None,
@@ -54,7 +55,7 @@ def train(
         ),
     ] = None,
     scheme: Annotated[str | None, typer.Option(help="How to use the auxiliary task: itft or mtl.")] = None,
-    epochs: Annotated[int | None, typer.Option(help="Epochs of tracker training.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Epochs of training.")] = None,
     seed: Annotated[int | None, typer.Option(help="The random seed.", show_default="0")] = None,
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any other setting; repeatable.")
@@ -62,8 +63,8 @@ def train(
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
 ) -> None:
-    "Train a tracker, or resume a run that was cut off."
-    from dst_nb.training.settings import make_settings
+    "Train a tracker or a response generator, or resume a run that was cut off."
+    from dst_nb.studies.models import GENERATOR, model_named
 
     flags: dict[str, Any] = {
         "encoder": encoder,
@@ -75,8 +76,11 @@ def train(
     settings = parse_settings(changes or []) | {
         name: value for name, value in flags.items() if value is not None
     }
-    make_settings(preset, **settings)  # before the corpus, which may be a long download
-    run = dst.train(dst.load_corpus(corpus, encoding=encoding), out=out, preset=preset, **settings)
+    (kind := model_named(model)).settings(
+        None, preset, settings
+    )  # before the corpus, which may be a long download
+    trainer: Any = dst.train_generator if kind is GENERATOR else dst.train
+    run = trainer(dst.load_corpus(corpus, encoding=encoding), out=out, preset=preset, **settings)
     show(f"{run}\nScore it with: dst-nb evaluate {out}", {"run": str(out), **(run.result or {})}, as_json)
 
 # %% ../../nbs/api/cli/02_tracking.ipynb #88558cb8
@@ -94,8 +98,18 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     "Score a run, and save its predictions in its folder."
-    opened = dst.Run(run)
+    from dst_nb.training.generator_run import open_run
+
+    opened = open_run(run)
     loaded = dst.load_corpus(corpus, encoding=encoding) if corpus else None
+    if isinstance(opened, dst.GeneratorRun):
+        if swap_values or no_acts:
+            raise DstError(
+                f"--swap-values and --no-acts are for trackers, and {run} is a generator's run. "
+                "Leave them out."
+            )
+        bleu = opened.evaluate(split, loaded)
+        return show(f"{bleu}\nThe replies are in {run / 'replies'}.", bleu.to_dict(), as_json)
     scores = opened.evaluate(split, loaded, swap_values=swap_values, acts=not no_acts)
     show(f"{scores}\nThe predictions are in {run / 'predictions'}.", scores.to_dict(), as_json)
 

@@ -4,13 +4,14 @@
 
 # %% auto #0
 __all__ = ['State', 'Speaker', 'SPLITS', 'Span', 'Origin', 'Turn', 'Dialogue', 'slots_of', 'has_acts', 'is_labelled', 'domain_of',
-           'text_of', 'without_acts', 'fingerprint', 'in_groups', 'Corpus']
+           'text_of', 'without_acts', 'fingerprint', 'sample_of', 'in_groups', 'Corpus']
 
 # %% ../../nbs/api/core/06_dialogues.ipynb #34f435bc
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from random import Random
 from typing import Any, Literal
 
 import pandas as pd
@@ -135,6 +136,12 @@ def fingerprint(dialogues: Iterable[Dialogue]) -> str:
     return digest.hexdigest()
 
 # %% ../../nbs/api/core/06_dialogues.ipynb #295c8079
+def sample_of(dialogues: list[Dialogue], count: int | None) -> list[Dialogue]:
+    "So many of the dialogues, in their own order; `None` means all."
+    order = Random(0).sample(range(len(dialogues)), len(dialogues))
+    return [dialogues[number] for number in sorted(order[:count])]
+
+# %% ../../nbs/api/core/06_dialogues.ipynb #bdbb159d
 def in_groups(dialogues: Iterable[Dialogue], turns: int = 2000) -> Iterator[list[Dialogue]]:
     "The dialogues in order, in lists of about so many `turns`."
     group, size = [], 0
@@ -146,7 +153,7 @@ def in_groups(dialogues: Iterable[Dialogue], turns: int = 2000) -> Iterator[list
     if group:
         yield group
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #bdbb159d
+# %% ../../nbs/api/core/06_dialogues.ipynb #fe5cee64
 SPLITS = ("train", "dev", "test")
 
 

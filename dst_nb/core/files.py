@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .errors import DstError
+from .errors import CannotWrite, DstError
 
 # %% ../../nbs/api/core/02_files.ipynb #26bc3493
 PathLike = str | os.PathLike[str]
@@ -30,7 +30,7 @@ def atomic(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         scratch.replace(path)
     except OSError as error:
-        raise DstError(
+        raise CannotWrite(
             f"Cannot write {path}: {error.strerror}. Check the path, its permissions and the free space."
         ) from error
     finally:
@@ -71,4 +71,7 @@ def read_record(path: Path, *required: str) -> dict[str, Any]:
 def is_in_use(record: Path) -> bool:
     "Whether the place where a new `record` would go is a file, or a folder with other files in it."
     harmless = {".lock", f".{record.name}.partial", ".DS_Store"}
-    return record.parent.is_file() or any(file.name not in harmless for file in record.parent.glob("*"))
+    others = any(file.name not in harmless for file in record.parent.glob("*"))
+    return record.parent.is_file() or (
+        others and not record.is_file()
+    )  # another process may just have begun here

@@ -9,6 +9,8 @@ __all__ = ['progress_bar', 'say']
 import sys
 from typing import Any
 
+from .processes import is_first_process
+
 # %% ../../nbs/api/core/07_progress.ipynb #d1589bf4
 def progress_bar(total: int, label: str, unit: str, initial: int = 0, shown: bool = True) -> Any:
     "A bar that clears itself when it is done."
@@ -21,7 +23,7 @@ def progress_bar(total: int, label: str, unit: str, initial: int = 0, shown: boo
         initial=initial,
         leave=False,
         smoothing=0.02,
-        disable=None if shown else True,
+        disable=None if shown and is_first_process() else True,
     )
 
 
@@ -29,4 +31,5 @@ def say(message: str) -> None:
     "Print a line of progress without breaking a bar."
     from tqdm.auto import tqdm
 
-    tqdm.write(message, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr)
+    if is_first_process():
+        tqdm.write(message, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr)

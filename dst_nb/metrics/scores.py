@@ -21,6 +21,7 @@ from .mistakes import find_mistakes
 from .predictions import Prediction
 from .significance import intervals
 from .tally import RATIOS, Compared, Known, Variants, compared, novelty, parts, ratios, tally
+from ..preprocessing.domains import MOST_DOMAINS
 
 # %% ../../nbs/api/metrics/05_scores.ipynb #eb4a99b9
 TITLES = {
@@ -137,7 +138,7 @@ class Scores:
         return intervals(self._tally)
 
     def by(self, part: str) -> pd.DataFrame:
-        "The scores by `slot`, `domain`, `turn` index or `seen` and unseen value, with the interval of JGA."
+        "The scores by `slot`, `domain`, `turn`, `domain_count` so far, or `seen` value, with JGA's interval."
         return _scores_by(self, part)
 
     @cached_property
@@ -172,6 +173,14 @@ def score_predictions(
     return scores
 
 # %% ../../nbs/api/metrics/05_scores.ipynb #adfb05aa
+def _domain_counts(predictions: Sequence[Prediction]) -> list[int]:
+    seen, counts = defaultdict[str, set[str]](set), {}
+    for each in sorted(predictions, key=lambda each: each.turn):
+        seen[each.dialogue_id] |= set(map(domain_of, each.gold or ())) - {""}
+        counts[each.dialogue_id, each.turn] = min(MOST_DOMAINS, len(seen[each.dialogue_id]))
+    return [counts[each.dialogue_id, each.turn] for each in predictions]
+
+
 def _tallies(scores: Scores, part: str) -> dict[Any, pd.DataFrame]:
     groups: dict[str, Callable[[str, str | None], str | None]] = {
         "slot": lambda slot, _: slot,
@@ -180,8 +189,10 @@ def _tallies(scores: Scores, part: str) -> dict[Any, pd.DataFrame]:
     }
     if part == "turn":
         return dict(list(scores._tally.groupby("turn")))
+    if part == "domain_count":
+        return dict(list(scores._tally.groupby(pd.Series(_domain_counts(scores._predictions)))))
     if part not in groups:
-        raise unknown("part", part, [*groups, "turn"])
+        raise unknown("part", part, [*groups, "turn", "domain_count"])
     if part == "seen" and scores._known is None:
         raise DstError(
             "Seen and unseen values need the training data. "
@@ -195,7 +206,7 @@ def _scores_by(scores: Scores, part: str) -> pd.DataFrame:
         name: {"turns": len(table), **ratios(table), **intervals(table).loc["jga"].to_dict()}
         for name, table in _tallies(scores, part).items()
     }
-    others = [name for name in RATIOS if name != "jga" and (name != "sa" or part == "turn")]
+    others = [name for name in RATIOS if name != "jga" and (name != "sa" or part in ("turn", "domain_count"))]
     return pd.DataFrame(
         list(rows.values()), pd.Index(list(rows), name=part), ["turns", "jga", "low", "high", *others]
     )

@@ -32,6 +32,10 @@ Predictions = PathLike | Sequence[Prediction]
 def _predictions_file(path: Path, split: str | None) -> Path:
     if not (path / "run.json").is_file():
         return path
+    if read_record(path / "run.json").get("model") == "generator":
+        raise DstError(
+            f"{path} is a generator's run, which has replies and no states. `evaluate` gives its BLEU."
+        )
     saved = sorted((path / "predictions").glob("*.jsonl"))
     for name in [split] if split else ["test", "dev", *[file.stem for file in saved if len(saved) == 1]]:
         if (file := path / "predictions" / f"{name}.jsonl") in saved:

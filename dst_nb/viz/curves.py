@@ -15,11 +15,19 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from ..core.display import PALETTE
-from ..core.errors import unknown
+from ..core.errors import DstError, unknown
 from ..studies.results import Results
 from .canvas import DASHES, MARKERS, canvas, heading, nothing_to_show, rows_of
 
 # %% ../../nbs/api/viz/04_curves.ipynb #02380fb6
+def _of_trackers(results: Results | pd.DataFrame, setup: str | None) -> pd.DataFrame:
+    if "dev_jga" not in (rows := rows_of(results, "curves", setup)):
+        raise DstError(
+            "This figure is for trackers. A generator's losses and dev scores are in `results.curves`."
+        )
+    return rows
+
+
 def _draw(ax: Axes, rows: pd.DataFrame, column: str, group: str = "arm") -> None:
     for name, own in rows.dropna(subset=column).groupby(group, sort=False):
         scheme, colour = own["scheme"].iloc[0], own["colour"].iloc[0]
@@ -60,7 +68,7 @@ def training_curves(
     results: Results | pd.DataFrame, *, setup: str | None = None, ax: Sequence[Axes] | None = None
 ) -> Any:
     "Tracker loss, auxiliary loss and dev JGA, on three axes. Takes the results or their `curves`."
-    rows = rows_of(results, "curves", setup)
+    rows = _of_trackers(results, setup)
     labels = {"loss": "tracker loss (log scale)", "aux_loss": "auxiliary loss", "dev_jga": "dev JGA (%)"}
     with canvas(ax, 3, size=(10, 3.7)) as (figure, axes):
         for panel, (column, label) in zip(axes, labels.items(), strict=True):
@@ -101,7 +109,7 @@ def loss_reduction(
     "The baseline's loss minus the others', by `scheme`, `size` or `task`. Takes the results or `curves`."
     if by not in ("scheme", "size", "task"):
         raise unknown("grouping", by, ["scheme", "size", "task"])
-    rows = rows_of(results, "curves", setup)
+    rows = _of_trackers(results, setup)
     paired = _reductions(rows)
     if by != "task":
         paired = paired[~paired["task"].str.contains("with shuffled labels")]

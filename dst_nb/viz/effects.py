@@ -12,10 +12,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from ..studies.comparison import compare_seeds, summarise_seeds
+from ..studies.columns import SCORES
+from ..studies.comparison import compare_seeds, main_metric, summarise_seeds
 from ..studies.conditions import CONDITION
 from ..studies.results import Results
-from ..studies.summaries import SCORES
 from .canvas import MARKERS, canvas, nothing_to_show, plain, rows_of
 
 # %% ../../nbs/api/viz/02_effects.ipynb #a3d585ad
@@ -58,10 +58,10 @@ def _legend(ax: Axes, measured: str, published: bool) -> None:
     ax.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0.1)
 
 # %% ../../nbs/api/viz/02_effects.ipynb #85f78f3b
-def scores(results: Results | pd.DataFrame, metric: str = "test_jga", *, ax: Axes | None = None) -> Any:
+def scores(results: Results | pd.DataFrame, metric: str | None = None, *, ax: Axes | None = None) -> Any:
     "Each run's score, and the mean of each condition. Takes the results or their `runs`."
     runs = rows_of(results, "runs", one_setup=False)
-    table = summarise_seeds(runs.sort_index(), metric)
+    table = summarise_seeds(runs.sort_index(), metric := metric or main_metric(runs))
     with canvas(ax, size=_size(table)) as (figure, (axes,)):
         for row in _lines(axes, table, runs):
             own = runs.loc[(runs[CONDITION] == [row[name] for name in CONDITION]).all(axis="columns"), metric]
@@ -76,16 +76,18 @@ def scores(results: Results | pd.DataFrame, metric: str = "test_jga", *, ax: Axe
             axes.plot(row["mean"], row["y"], "|", color=row["colour"], markersize=16, markeredgewidth=2)
             axes.plot(row["published"], row["y"], **_PUBLISHED)
         axes.set_xlabel(
-            SCORES[metric] + " (%)" * (not metric.endswith("loss")) + ": each seed, and their mean"
+            SCORES[metric]
+            + (" (0 to 100)" if "bleu" in metric else " (%)" * (not metric.endswith("loss")))
+            + ": each seed, and their mean"
         )
-        _legend(axes, "measured (strict)", bool(table["published"].notna().any()))
+        _legend(axes, "measured" + " (strict)" * ("test_jga" in runs), bool(table["published"].notna().any()))
     return figure
 
 # %% ../../nbs/api/viz/02_effects.ipynb #bfcee137
-def differences(results: Results | pd.DataFrame, metric: str = "test_jga", *, ax: Axes | None = None) -> Any:
+def differences(results: Results | pd.DataFrame, metric: str | None = None, *, ax: Axes | None = None) -> Any:
     "Each task and scheme minus its baseline, with the 95% interval. Takes the results or their `runs`."
     runs = rows_of(results, "runs", one_setup=False)
-    table = compare_seeds(runs.sort_index(), metric)
+    table = compare_seeds(runs.sort_index(), metric := metric or main_metric(runs))
     with canvas(ax, size=_size(table)) as (figure, (axes,)):
         axes.set_xlabel(
             f"difference in {SCORES[metric]} from the baseline"
@@ -108,5 +110,9 @@ def differences(results: Results | pd.DataFrame, metric: str = "test_jga", *, ax
                 color="0.3",
                 fontsize=8.5,
             )
-        _legend(axes, "measured (strict)", bool(table["published_difference"].notna().any()))
+        _legend(
+            axes,
+            "measured" + " (strict)" * ("test_jga" in runs),
+            bool(table["published_difference"].notna().any()),
+        )
     return figure

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import dst_nb as dst
@@ -23,7 +24,7 @@ def test_the_readmes_headline_scores_are_those_of_the_shipped_tables(preset):
     assert row_of("README.md", f"`{preset}` (") == [f"{means[corpus]:.1f}" for corpus in ("sim-m", "woz2")]
 
 
-@pytest.mark.parametrize("name", ["baselines", "out_of_task"])
+@pytest.mark.parametrize("name", ["baselines", "out_of_task", "generator", "tracker_regimes"])
 def test_the_shipped_tables_are_those_of_their_study_file(real_data, name):
     plan, results = (
         dst.Study.load(SHIPPED / f"{name}.toml").plan(SHIPPED / name),
@@ -38,3 +39,17 @@ def test_the_shipped_tables_are_those_of_their_study_file(real_data, name):
 @pytest.mark.parametrize("table", [1, 3])
 def test_the_papers_grids_are_whole(table):
     assert "380 runs" in repr(dst.Study.load(SHIPPED / f"paper_table_{table}.toml"))
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"), [("generator_full", 5 * (2 * 11 + 11 + 6)), ("tracker_regimes_full", 3 * (12 + 6 + 2))]
+)
+def test_the_full_size_grids_load(name, runs):
+    study = dst.Study.load(SHIPPED / f"{name}.toml")
+    assert f"of {runs} runs" in repr(study)
+
+
+def test_the_shipped_overlap_is_what_the_code_counts(real_corpus):
+    shipped = pd.read_csv(SHIPPED / "overlap.csv").query("labels == 'id'").drop(columns=["n", "labels"])
+    counted = dst.ngram_overlap(real_corpus("multiwoz21-table"), labels="id")
+    pd.testing.assert_frame_equal(shipped.reset_index(drop=True), counted, atol=1e-3)

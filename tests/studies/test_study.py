@@ -7,23 +7,8 @@ import time
 import pytest
 
 import dst_nb as dst
-from dst_nb.studies import executor as runner
+from dst_nb.studies import attempt as runner
 from dst_nb.training.loop import Loop
-
-
-@pytest.fixture
-def study_file(tmp_path, small_corpus, tiny_encoder):
-    """Writes a study of brief runs, with more lines, beside its corpus."""
-    dst.save_corpus(small_corpus, tmp_path / "mine.jsonl")
-
-    def write(more):
-        usual = (
-            f'corpus = "mine.jsonl"\nencoder = {json.dumps(tiny_encoder)}\nepochs = 2\nmin_epoch_steps = 0\n'
-        )
-        (tmp_path / "study.toml").write_text(usual + more)
-        return tmp_path / "study.toml"
-
-    return write
 
 
 @pytest.fixture
@@ -34,11 +19,7 @@ def steps(monkeypatch):
     return taken
 
 
-def numbers(results):
-    return results.runs.drop(columns="seconds"), results.slots, results.values, results.curves
-
-
-def test_a_killed_study_finishes_without_repeating_a_run(study_file, tmp_path, steps):
+def test_a_killed_study_finishes_without_repeating_a_run(study_file, tmp_path, steps, same_numbers):
     path, out = study_file("seeds = 4\nkeep_weights = false"), tmp_path / "out"
     process = subprocess.Popen(
         [sys.executable, "-m", "dst_nb", "study", path, "--out", out], stderr=subprocess.DEVNULL
@@ -55,7 +36,7 @@ def test_a_killed_study_finishes_without_repeating_a_run(study_file, tmp_path, s
     whole = dst.Study.load(path).run(tmp_path / "whole", progress=False)
     assert after_the_kill <= (len(steps) - after_the_kill) * (4 - len(finished)) / 4
     assert all(file.stat().st_mtime_ns == before for file, before in finished.items())
-    assert all(ours.equals(theirs) for ours, theirs in zip(numbers(resumed), numbers(whole), strict=True))
+    assert same_numbers(resumed, whole)
     assert len(list(out.glob("runs/*/predictions/test.jsonl"))) == 4 and not list(out.rglob("*.safetensors"))
     with pytest.raises(dst.DstError, match=r"weights .* have been dropped"):
         dst.Tracker.load(out / "runs" / resumed.runs["run"][0])

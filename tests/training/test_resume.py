@@ -98,3 +98,57 @@ def test_the_seed_alone_decides_the_result(small_corpus, brief, tmp_path):
     assert_same_result(first, dst.train(small_corpus, out=tmp_path / "second", seed=1, **brief))
     assert torch.equal(torch.get_rng_state(), state)
     assert not first.history.equals(dst.train(small_corpus, out=tmp_path / "other", seed=2, **brief).history)
+
+
+@pytest.mark.parametrize("room", [0.9, 0.1, 0.0], ids=["for no checkpoint", "for no model", "for nothing"])
+def test_a_full_disk_leaves_the_last_checkpoint_usable(small_corpus, brief, tmp_path, monkeypatch, room):
+    """After the first checkpoint, the system lets no file grow past a share of that one's size."""
+    resource, save = pytest.importorskip("resource"), callbacks.save_tensors
+    usual, kept = resource.getrlimit(resource.RLIMIT_FSIZE), []
+
+    def save_and_fill(path, *more):
+        save(path, *more)
+        kept.append(path.read_bytes())
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(room * len(kept[0])), usual[1]))
+
+    with monkeypatch.context() as patch, pytest.raises(dst.DstError, match=r"free space.*resumes from it"):
+        patch.setattr(callbacks, "save_tensors", save_and_fill)
+        try:
+            dst.train(small_corpus, out=tmp_path / "full", **brief)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert [RunFolder(tmp_path / "full").checkpoint.read_bytes()] == kept
+    assert dst.Tracker.load(tmp_path / "full").slots and not list(tmp_path.rglob("*.partial"))
+    assert_same_result(*(dst.train(small_corpus, out=tmp_path / name, **brief) for name in ("full", "whole")))
+
+
+def test_an_interrupt_in_a_checkpoint_says_what_is_kept(small_corpus, tiny_encoder, cli, monkeypatch):
+    from dst_nb.models import weights
+
+    save_file = weights.save_file
+
+    def save_half(tensors, path, note):
+        if "checkpoint" in path.name and (path.parent / "checkpoint.safetensors").exists():
+            path.write_bytes(b"half a file")
+            raise KeyboardInterrupt
+        save_file(tensors, path, note)
+
+    dst.save_corpus(small_corpus, "mine.jsonl")
+    command = [
+        "train",
+        "mine.jsonl",
+        "--out",
+        "run",
+        "--encoder",
+        tiny_encoder,
+        "--epochs",
+        2,
+        "--set",
+        "epoch_steps=2",
+    ]
+    with monkeypatch.context() as patch:
+        patch.setattr(weights, "save_file", save_half)
+        status, _, said = cli(*command)
+    assert status == 130 and "The last checkpoint in run is whole" in said
+    status, _, said = cli(*command)
+    assert status == 0 and "Resuming the tracker phase at step 2 of 4" in said

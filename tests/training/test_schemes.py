@@ -99,11 +99,8 @@ def test_paper_sums_the_trackers_loss_and_averages_the_auxiliary(build, accumula
     )
     scales = []
 
-    def backward(loss):
-        scales.append(torch.autograd.grad(loss, probe)[0].item())
-
     probe = torch.ones((), requires_grad=True)
-    loop.accelerator.backward = backward
+    probe.register_hook(lambda gradient: scales.append(gradient.item()))
     for stream in loop.phases[0].streams(0):
         stream.loss = lambda examples: probe * len(examples)
     loop.callbacks = [StopAfterOneStep()]

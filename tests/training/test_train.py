@@ -7,7 +7,7 @@ from filelock import FileLock
 import dst_nb as dst
 from dst_nb.metrics.predictions import Decision, Prediction
 from dst_nb.metrics.scores import score_predictions
-from dst_nb.training import fitting
+from dst_nb.training import course
 
 
 def test_training_learns_and_the_saved_tracker_is_the_best_epoch(trained):
@@ -41,11 +41,13 @@ def test_other_data_never_replaces_a_runs_own_predictions(trained, small_corpus)
 
 
 def test_early_stopping_keeps_the_best_epoch(small_corpus, brief, tmp_path, monkeypatch):
-    dev_scores, select, saved = iter([10.0, 30.0, 20.0, 25.0]), fitting.Select, []
+    dev_scores, select, saved = iter([10.0, 30.0, 20.0, 25.0]), course.Select, []
     monkeypatch.setattr(
-        fitting,
+        course,
         "Select",
-        lambda _, save, patience: select(lambda: next(dev_scores), lambda: saved.append(save()), patience),
+        lambda names, _, save, patience: select(
+            names, lambda: {"dev_jga": next(dev_scores)}, lambda: saved.append(save()), patience
+        ),
     )
     run = dst.train(small_corpus, out=tmp_path, **brief | {"epochs": 9, "patience": 2})
     assert (run.history["epoch"].max(), run.result["best_epoch"], len(saved)) == (4, 2, 2)
