@@ -22,7 +22,7 @@ from ..core.errors import DstError
 # %% ../../nbs/api/cli/04_studying.ipynb #67ef05c4
 def _parse_filter(pairs: list[str]) -> dict[str, list[str]]:
     only: dict[str, list[str]] = {}
-    for pair in pairs:
+    for pair in (part for text in pairs for part in re.split(r"[,;\s]\s*(?=[\w-]+\s*=)", text.strip())):
         name, equals, values = pair.partition("=")
         if not equals:
             raise DstError(f"--only takes NAME=VALUES, such as seed=0,1, and got {pair!r}.")

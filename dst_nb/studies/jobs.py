@@ -17,7 +17,7 @@ from typing import Any
 import regex
 
 from ..core.dialogues import Corpus
-from ..core.errors import DstError
+from ..core.errors import DstError, listing, warn
 from ..data.corpora import load_corpus
 from ..data.rows import Classification
 from .grid import Cell, read_axes
@@ -82,22 +82,23 @@ def matching(
 ) -> dict[str, Request[Any]]:
     "The runs that have one of the values in `only` for each of its names."
     wanted = {name: set(map(_as_text, values)) for name, values in read_axes(only, model).items()}
-    found = {}
+    found, unused = {}, {name: set(values) for name, values in wanted.items()}
     for run, request in requests.items():
         facts = request.record["settings"] | {
             "corpus": request.corpus.name,
             "preset": request.record["preset"],
         }
-        if all(
-            {_as_text(facts[name]), Path(_as_text(facts[name])).name} & values
-            for name, values in wanted.items()
-        ):
+        spellings = {name: {_as_text(facts[name]), Path(_as_text(facts[name])).name} for name in wanted}
+        unused = {name: values - spellings[name] for name, values in unused.items()}
+        if all(spellings[name] & values for name, values in wanted.items()):
             found[run] = request
     if not found:
         raise DstError(
             f"No run of the study has {', '.join(f'{name} = {value}' for name, value in only.items())}. "
             "A dry run lists them all."
         )
+    if missed := [f"{name} = {value}" for name, values in unused.items() for value in sorted(values)]:
+        warn(f"No run of the study has {listing(missed)}, so that part of the filter chose nothing.")
     return found
 
 # %% ../../nbs/api/studies/03_jobs.ipynb #29d914db

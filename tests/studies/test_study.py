@@ -142,6 +142,18 @@ def test_another_folder_and_an_empty_filter_are_refused(study_file, tmp_path):
         study.run(tmp_path / "out", only={"seed": 5})
 
 
+def test_a_value_of_the_filter_that_no_run_has_is_named(study_file):
+    with pytest.warns(dst.DstWarning, match="has seed = 7, so"):
+        plan = dst.Study.load(study_file("seeds = 2")).plan(only={"seed": [1, 7]})
+    assert list(plan["seed"]) == [1]
+
+
+@pytest.mark.parametrize("typed", ["seed=0,1,epochs=2", "seed = 0, 1, epochs = 2", "seed=0,1 epochs=2"])
+def test_a_filter_may_be_typed_in_one_go(study_file, cli, typed):
+    path = study_file("[[grid]]\nseeds = 3\nepochs = [1, 2]")
+    assert "2 of 2 runs" in cli("study", path, "--dry-run", "--only", typed)[1]
+
+
 def test_shuffled_labels_teach_nothing(small_corpus, brief, tmp_path):
     (tmp_path / "mood.csv").write_text("text,label\n" + "that is good,yes\nno thanks,no\n" * 100)
     settings = {
