@@ -19,7 +19,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from ..core.errors import DstError
-from .hardware import uses_bf16
+from .hardware import choose_attention, uses_bf16
 from .settings import Precision
 from .subwords import Splitter
 
@@ -57,10 +57,10 @@ class Encoder(nn.Module):
         self.pad_to = 0  # the benchmark sets this to imitate inputs of a fixed length
         self.width: int = transformer.config.hidden_size
         self.max_length = longest_input(transformer.config, tokenizer)
+        choose_attention(transformer, precision)
+        # The sequence vector is the first token's, and many checkpoints have no pooler.
         if getattr(transformer, "pooler", None) is not None:
-            transformer.pooler = (
-                None  # the sequence vector is the first token's; many checkpoints have no pooler
-            )
+            transformer.pooler = None
         for module in list(transformer.modules()):
             for name, child in list(module.named_children()):
                 if type(child) is nn.Dropout:

@@ -19,7 +19,7 @@ from ..core.errors import DstError
 from ..core.files import PathLike, read_record, write_record
 from ..core.progress import progress_bar
 from .encoder import Input, batches_by_length, quiet_transformers
-from .hardware import default_device, seeded, uses_bf16
+from .hardware import choose_attention, default_device, seeded, uses_bf16
 from .settings import ReplySettings
 from .vocabulary import ReplyExample, Vocabulary
 from .weights import model_folder, save_pretrained
@@ -51,6 +51,7 @@ class Generator:
         self._transformer, self._settings = transformer, settings
         self._vocabulary = Vocabulary(tokenizer, settings.max_length, settings.max_reply_length)
         self._start, self._padding = transformer.config.decoder_start_token_id, tokenizer.pad_token_id
+        choose_attention(transformer, settings.precision)
         transformer.generation_config = GenerationConfig(
             max_new_tokens=settings.max_reply_length,
             use_cache=True,

@@ -13,6 +13,7 @@ import dst_nb as dst
 from dst_nb.core import cache
 from dst_nb.models import examples
 from dst_nb.models.encoder import load_encoder
+from dst_nb.models.hardware import choose_attention
 from dst_nb.models.tiny import save_tiny_encoder
 from dst_nb.preprocessing.schema import learn_schema
 from dst_nb.training.objectives import TrackerStream
@@ -22,6 +23,8 @@ from dst_nb.training.settings import Settings
 def with_precision(run, precision):
     tracker = dst.Tracker.load(run.path, device="cpu")
     tracker._network.encoder.precision = precision
+    tracker._network.encoder.transformer.set_attn_implementation("sdpa")
+    choose_attention(tracker._network.encoder.transformer, precision)
     tracker._network.eval()
     return tracker
 
@@ -75,6 +78,12 @@ def test_weights_rounded_once_give_what_autocast_gives(trained, demo):
     rounded._network.encoder.stop_training()
     assert torch.bfloat16 in {weight.dtype for weight in rounded._network.parameters()}
     assert rounded.track(demo["dev"][:10]) == tracker.track(demo["dev"][:10])
+
+
+@pytest.mark.skipif(torch.accelerator.is_available(), reason="only a CPU avoids fused attention")
+@pytest.mark.parametrize(("precision", "attention"), [("fp32", "sdpa"), ("bf16", "eager")])
+def test_a_cpu_avoids_fused_attention_in_bf16(tiny_encoder, precision, attention):
+    assert load_encoder(tiny_encoder, precision).transformer.config._attn_implementation == attention
 
 
 @pytest.fixture
