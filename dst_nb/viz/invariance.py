@@ -7,6 +7,7 @@ __all__ = ['alpha_sweep', 'discriminator']
 
 # %% ../../nbs/api/viz/05_invariance.ipynb #575f752c
 from collections.abc import Sequence
+from textwrap import fill
 from typing import Any
 
 import pandas as pd
@@ -88,11 +89,12 @@ def alpha_sweep(
         _against_alpha(axes[0], runs, metric)
         axes[0].set(ylabel=SCORES[metric] + " (0 to 100)" * ("bleu" in metric), title=heading(runs))
         if column and beside:
+            axes[0].set_title(fill(heading(runs), 45))
             _published(axes[1], column)
         reach = 0.65 * max(high - low for low, high in (each.get_ylim() for each in axes))
         for each in axes:
             each.set_ylim((middle := sum(each.get_ylim()) / 2) - reach, middle + reach)
-        axes[0].legend(loc="lower left", ncols=2)
+        axes[0].legend(loc="lower left", ncols=2, columnspacing=0.8, fontsize="small")
     return figure
 
 # %% ../../nbs/api/viz/05_invariance.ipynb #9a378a47
@@ -103,7 +105,7 @@ def discriminator(
     runs = _swept(results, setup)
     if runs["discriminator_accuracy"].isna().all():
         raise DstError("These runs have no discriminator, because their training turns are all of one kind.")
-    with canvas(ax) as (figure, (axes,)):
+    with canvas(ax, size=(10.5, 3.8)) as (figure, (axes,)):
         _against_alpha(axes, runs, "discriminator_accuracy")
         axes.axhline(
             runs["length_accuracy"].mean(),
@@ -113,5 +115,5 @@ def discriminator(
         )
         axes.axhline(runs["majority_accuracy"].mean(), color="0.3", linestyle=":", label="the majority class")
         axes.set(ylabel="discriminator's dev accuracy (%)", title=heading(runs))
-        axes.legend(loc="center left")
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure

@@ -54,7 +54,8 @@ def test_alpha_0_is_the_plain_model(small_corpus, tmp_path, monkeypatch):
 
 def test_the_reversal_flips_the_encoders_gradient_and_no_other(small_corpus):
     def gradients(**more):
-        loop = generator_course(make_generator_request(small_corpus, "default", TINY | more)).loop
+        exact = TINY | more | {"precision": "fp32"}  # gradients rounded to bf16 do not add up
+        loop = generator_course(make_generator_request(small_corpus, "default", exact)).loop
         loop.model.eval()
         loop.phases[0].main.loss(loop.phases[0].main.batch(0)).backward()
         return {name: weight.grad for name, weight in loop.model.named_parameters()}
