@@ -118,12 +118,16 @@ def _composition(results: Results) -> Iterator[Item]:
 
 
 def _generators(results: Results) -> Iterator[Item]:
-    checks = ["test_bleu", "test_bleu_sng", "test_bleu_mul", "test_bleu_constant", "test_bleu_other_history"]
+    checks = {
+        "test_bleu": "all turns",
+        "test_bleu_sng": "SNG",
+        "test_bleu_mul": "MUL",
+        "test_bleu_constant": "best constant reply",
+        "test_bleu_other_history": "another's history",
+    }
+    means = results.runs.groupby(["setup", "task", "scheme"], sort=False)[list(checks)].mean()
     yield "A generator that uses its input beats the best constant reply, and loses with another's history."
-    yield (
-        "BLEU and its checks",
-        results.runs.groupby(["setup", "task", "scheme"], sort=False)[checks].mean().round(2),
-    )
+    yield "Test BLEU and its checks", means.rename(columns=checks).round(2)
     for setup, runs in results.runs.groupby("setup", sort=False):
         if runs["alpha"].nunique() > 1:
             yield (

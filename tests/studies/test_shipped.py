@@ -53,3 +53,25 @@ def test_the_shipped_overlap_is_what_the_code_counts(real_corpus):
     shipped = pd.read_csv(SHIPPED / "overlap.csv").query("labels == 'id'").drop(columns=["n", "labels"])
     counted = dst.ngram_overlap(real_corpus("multiwoz21-table"), labels="id")
     pd.testing.assert_frame_equal(shipped.reset_index(drop=True), counted, atol=1e-3)
+
+
+def test_what_the_results_page_says_of_composition():
+    generators, trackers = (dst.Results.load(SHIPPED / name) for name in ("generator", "tracker_regimes"))
+    assert (len(generators.runs), len(trackers.runs)) == (27, 4)
+    assert not generators.missing and not trackers.missing
+
+    plain = generators.runs.query("alpha == 0").groupby("regime").mean(numeric_only=True)
+    lead = plain["test_bleu"] - plain["test_bleu_constant"]
+    assert list(lead.index[lead > 0.5]) == ["SNG+MUL"]
+    assert (plain["test_bleu_other_history"] / plain["test_bleu"]).between(0.4, 0.6).all()
+
+    sweep = generators.runs.query("regime == 'SNG+MUL'").groupby("alpha").mean(numeric_only=True)
+    above_majority = sweep["discriminator_accuracy"] - sweep["majority_accuracy"]
+    assert list(sweep.index[above_majority < above_majority[0] / 2]) == [0.01, 0.1]
+    assert sweep["dev_bleu_mul"].idxmax() == 0.001
+    assert (generators.compare("test_bleu_mul")["p_holm"] > 0.05).all()
+    assert (generators.against(regime="SNG").compare("test_bleu_composed")["p_holm"] > 0.05).all()
+
+    composed = trackers.runs.set_index("regime")["test_jga_composed"]
+    gain = composed - composed["SNG"]
+    assert gain["SNG+TS"] <= 0 < gain["SNG+MUL"] / 2 < gain["SNG+RS"] < gain["SNG+MUL"]
