@@ -55,6 +55,34 @@ def test_the_shipped_overlap_is_what_the_code_counts(real_corpus):
     pd.testing.assert_frame_equal(shipped.reset_index(drop=True), counted, atol=1e-3)
 
 
+def test_what_the_docs_and_notebooks_say_of_out_of_task_training():
+    results = dst.Results.load(SHIPPED / "out_of_task")
+    runs = results.runs
+    assert len(runs) == 50 and not results.missing
+    assert runs["hardware"].str.contains("fp32").sum() == 9
+    for metric in ("test_jga", "unseen_accuracy", "spa"):
+        assert results.compare(metric)["p_holm"].min() > 0.05
+
+    small = "sim-m, all-MiniLM-L6-v2"
+    gains = results.compare("test_jga").set_index(["setup", "task", "scheme"])
+    assert gains["p"].idxmin() == gains["difference"].idxmax() == (small, "squad", "mtl")
+    best = gains.loc[small, "squad", "mtl"]
+    said = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    assert f"{best['difference']:+.1f} points over five seeds" in said
+    assert f"{best['low']:+.1f} to {best['high']:+.1f}" in said
+    assert f"at {best['difference']:+.1f}" in (ROOT / "README.md").read_text(encoding="utf-8")
+    assert (gains.drop(small)["difference"] < 0).all()
+
+    by_seed = runs.query("setup == @small and scheme == 'mtl'").pivot(
+        index="seed", columns="task", values="test_jga"
+    )
+    assert (by_seed["mrpc"] > by_seed["mrpc with shuffled labels"]).all()
+
+    first, last = (results.compare(loss).query(f"setup == '{small}'") for loss in ("first_loss", "last_loss"))
+    assert (first["difference"] / first["baseline"]).between(-0.02, 0).all()
+    assert (last.query("scheme == 'mtl'")["difference"] > 0).all()
+
+
 def test_what_the_results_page_says_of_composition():
     generators, trackers = (dst.Results.load(SHIPPED / name) for name in ("generator", "tracker_regimes"))
     assert (len(generators.runs), len(trackers.runs)) == (27, 4)
