@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import dst_nb as dst
-from dst_nb.data.members import members_of
+from dst_nb.data.reading import members_of
 from dst_nb.models.encoder import load_encoder
 from dst_nb.models.examples import cached_examples
 from dst_nb.preprocessing.schema import learn_schema

@@ -10,7 +10,7 @@ from collections import Counter
 import torch
 
 import dst_nb as dst
-from dst_nb.core.allocator import keep_freed_memory
+from dst_nb.core.runtime import keep_freed_memory
 from dst_nb.training.fitting import make_loop, new_tracker
 from dst_nb.training.loop import make_optimizer
 from dst_nb.training.settings import make_settings

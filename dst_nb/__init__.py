@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dst_nb.core.dialogues import Corpus, Dialogue, Turn
     from dst_nb.core.errors import DstError, DstWarning
-    from dst_nb.core.shipped import copy_notebooks
+    from dst_nb.core.files import copy_notebooks
     from dst_nb.data.corpora import load_corpus
     from dst_nb.data.jsonl import save_corpus
     from dst_nb.metrics.description import describe
@@ -24,14 +24,14 @@ if TYPE_CHECKING:
     from dst_nb.studies.published import published_table
     from dst_nb.studies.results import Results
     from dst_nb.studies.study import Study
-    from dst_nb.synthesis.synthesize import synthesize
+    from dst_nb.synthesis.splicing import synthesize
     from dst_nb.training.generator_run import GeneratorRun, train_generator
     from dst_nb.training.run import Run
     from dst_nb.training.train import train
     from dst_nb.viz import plots
     from dst_nb.viz.explorer import explore_synthetic
     from dst_nb.viz.report import report
-    from dst_nb.viz.tables import save_table
+    from dst_nb.viz.report import save_table
     from dst_nb.viz.widgets import explore_errors, explore_tracker
 
 __all__ = [
@@ -81,7 +81,7 @@ _MODULES = {
     "Turn": "core.dialogues",
     "bench": "studies.benchmark",
     "compare": "metrics.scoring",
-    "copy_notebooks": "core.shipped",
+    "copy_notebooks": "core.files",
     "describe": "metrics.description",
     "explore_errors": "viz.widgets",
     "explore_synthetic": "viz.explorer",
@@ -93,9 +93,9 @@ _MODULES = {
     "relabel": "preprocessing.domains",
     "report": "viz.report",
     "save_corpus": "data.jsonl",
-    "save_table": "viz.tables",
+    "save_table": "viz.report",
     "score": "metrics.scoring",
-    "synthesize": "synthesis.synthesize",
+    "synthesize": "synthesis.splicing",
     "train": "training.train",
     "train_generator": "training.generator_run",
 }

@@ -6,7 +6,7 @@
 __all__ = ['CORPUS_HELP', 'CorpusArgument', 'RunArgument', 'JsonOption', 'EncodingOption', 'show', 'check_output',
            'parse_settings']
 
-# %% ../../nbs/api/cli/01_arguments.ipynb #76135771
+# %% ../../nbs/api/cli/01_arguments.ipynb #6c7cbcc5
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,9 +16,9 @@ import typer
 
 import dst_nb as dst
 from ..core.errors import DstError
-from ..core.processes import is_first_process
+from ..core.runtime import is_first_process
 
-# %% ../../nbs/api/cli/01_arguments.ipynb #889ec5b4
+# %% ../../nbs/api/cli/01_arguments.ipynb #8328f48d
 CORPUS_HELP = "A name (demo, sim-m, sim-r, woz2, multiwoz20, 21, 22 or 21-table), file, folder or zip."
 CorpusArgument = Annotated[str, typer.Argument(help=CORPUS_HELP, metavar="CORPUS")]
 RunArgument = Annotated[Path, typer.Argument(help="The folder of a training run.", metavar="RUN")]
@@ -45,7 +45,7 @@ def check_output(path: Path, corpus: "dst.Corpus") -> None:
     ):
         raise DstError(f"{path} is the corpus itself. Write to another file.")
 
-# %% ../../nbs/api/cli/01_arguments.ipynb #01fd99ae
+# %% ../../nbs/api/cli/01_arguments.ipynb #e4ecb50c
 def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
     "The settings in NAME=VALUE pairs."
     settings: dict[str, Any] = {}

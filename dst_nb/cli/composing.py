@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['synth', 'overlap', 'reply']
 
-# %% ../../nbs/api/cli/05_composing.ipynb #896f470d
+# %% ../../nbs/api/cli/05_composing.ipynb #647190d3
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +14,7 @@ import typer
 import dst_nb as dst
 from .arguments import CorpusArgument, EncodingOption, JsonOption, RunArgument, check_output, show
 
-# %% ../../nbs/api/cli/05_composing.ipynb #e2e97571
+# %% ../../nbs/api/cli/05_composing.ipynb #dcaff8db
 def synth(
     corpus: CorpusArgument,
     out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
@@ -28,7 +28,7 @@ def synth(
 ) -> None:
     "Splice single-domain training dialogues into multi-domain ones."
     from dst_nb.core.display import format_percent
-    from dst_nb.synthesis.synthesize import likeness
+    from dst_nb.synthesis.splicing import likeness
 
     real = dst.load_corpus(corpus, encoding=encoding)
     check_output(out, real)
@@ -45,7 +45,7 @@ def synth(
     ]
     show("\n".join(lines), {"out": str(out), **size, **found}, as_json)
 
-# %% ../../nbs/api/cli/05_composing.ipynb #bcec38e6
+# %% ../../nbs/api/cli/05_composing.ipynb #f103414c
 def overlap(
     corpus: CorpusArgument,
     n: Annotated[int, typer.Option(help="The words in an n-gram.")] = 4,
@@ -68,7 +68,7 @@ def overlap(
         table.round({"unseen": 2, "js_distance": 3}).to_string(index=False), table.to_dict("records"), as_json
     )
 
-# %% ../../nbs/api/cli/05_composing.ipynb #eb2e2e10
+# %% ../../nbs/api/cli/05_composing.ipynb #d43db93e
 def reply(
     run: RunArgument,
     utterances: Annotated[

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'main']
 
-# %% ../../nbs/api/cli/06_main.ipynb #b08d1c88
+# %% ../../nbs/api/cli/06_main.ipynb #56f2a534
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,11 +14,10 @@ from typing import Any
 import typer
 
 from . import composing, scoring, studying, tracking
-from ..core.allocator import keep_freed_memory
 from ..core.errors import DstError, DstWarning
-from ..core.processes import is_first_process
+from ..core.runtime import is_first_process, keep_freed_memory
 
-# %% ../../nbs/api/cli/06_main.ipynb #6fa6387c
+# %% ../../nbs/api/cli/06_main.ipynb #2b2e19e1
 app = typer.Typer(
     help="Train and score dialogue state trackers when data is scarce.",
     no_args_is_help=True,
@@ -43,7 +42,7 @@ _COMMANDS: list[Callable[..., None]] = [
 for _command in _COMMANDS:
     app.command()(_command)
 
-# %% ../../nbs/api/cli/06_main.ipynb #7e832e69
+# %% ../../nbs/api/cli/06_main.ipynb #d141331d
 def main(arguments: Sequence[str] | None = None) -> None:
     "Run `dst-nb`."
     keep_freed_memory()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['score']
 
-# %% ../../nbs/api/cli/03_scoring.ipynb #76431860
+# %% ../../nbs/api/cli/03_scoring.ipynb #5f498ebc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +14,7 @@ import typer
 import dst_nb as dst
 from .arguments import EncodingOption, JsonOption, show
 
-# %% ../../nbs/api/cli/03_scoring.ipynb #59e7779c
+# %% ../../nbs/api/cli/03_scoring.ipynb #c8e7f2de
 def _as_text(caption: str, table: Any) -> str:
     from dst_nb.core.display import as_records, format_percent, text_table
     from dst_nb.metrics.scores import TITLES
@@ -79,7 +79,9 @@ def score(
         "encoding": encoding,
     }
     scores = dst.score(predictions, gold, variants=variants, **options)
-    parts = by or (["slot", "domain", "turn", *["seen"] * (scores._known is not None)] if as_json else [])
+    parts = by or (
+        ["slot", "domain", "turn", *["seen"] * (scores.known_values is not None)] if as_json else []
+    )
     tables = {
         f"by_{part}": (f"By {part}; low and high bound the 95% interval of JGA", scores.by(part))
         for part in parts

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['study', 'report', 'bench', 'demo', 'notebooks']
 
-# %% ../../nbs/api/cli/04_studying.ipynb #e712fb89
+# %% ../../nbs/api/cli/04_studying.ipynb #8a858cb3
 import json
 import re
 import shlex
@@ -19,7 +19,7 @@ import dst_nb as dst
 from .arguments import CORPUS_HELP, EncodingOption, JsonOption, parse_settings, show
 from ..core.errors import DstError
 
-# %% ../../nbs/api/cli/04_studying.ipynb #67ef05c4
+# %% ../../nbs/api/cli/04_studying.ipynb #74a251fb
 def _parse_filter(pairs: list[str]) -> dict[str, list[str]]:
     only: dict[str, list[str]] = {}
     for pair in (part for text in pairs for part in re.split(r"[,;\s]\s*(?=[\w-]+\s*=)", text.strip())):
@@ -29,7 +29,7 @@ def _parse_filter(pairs: list[str]) -> dict[str, list[str]]:
         only.setdefault(name.strip(), []).extend(value.strip() for value in values.split(","))
     return only
 
-# %% ../../nbs/api/cli/04_studying.ipynb #890f2971
+# %% ../../nbs/api/cli/04_studying.ipynb #c815c5a9
 def _parse_shard(text: str) -> tuple[int, int]:
     if not (found := re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)):
         raise DstError(f"--shard takes I/N, such as 2/8 for the second job of eight, and got {text!r}.")
@@ -101,7 +101,7 @@ def report(
     path = dst.report(folder, export=export)
     show(f"Wrote {path}.", {"report": str(path)}, as_json)
 
-# %% ../../nbs/api/cli/04_studying.ipynb #df5613af
+# %% ../../nbs/api/cli/04_studying.ipynb #8911573d
 def bench(
     corpus: Annotated[
         str | None, typer.Option(help=CORPUS_HELP, show_default="sim-m if it is at hand, else demo")
@@ -141,7 +141,7 @@ def demo(
         as_json,
     )
 
-# %% ../../nbs/api/cli/04_studying.ipynb #f099037a
+# %% ../../nbs/api/cli/04_studying.ipynb #3341b83f
 def notebooks(
     folder: Annotated[Path, typer.Argument(help="A folder for the copies.", metavar="DIR")],
     as_json: JsonOption = False,

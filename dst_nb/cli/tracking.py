@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['data', 'train', 'evaluate', 'track']
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #0ba3c616
+# %% ../../nbs/api/cli/02_tracking.ipynb #ada9dd76
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,7 +23,7 @@ from dst_nb.cli.arguments import (
 )
 from ..core.errors import DstError, warn
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #82d67a1e
+# %% ../../nbs/api/cli/02_tracking.ipynb #e1c5e1f0
 def data(
     corpus: CorpusArgument,
     export: Annotated[Path | None, typer.Option(help="Also convert it to this JSON Lines file.")] = None,
@@ -39,7 +39,7 @@ def data(
     description = dst.describe(loaded)
     show(description, description.to_dict(), as_json)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #38652a28
+# %% ../../nbs/api/cli/02_tracking.ipynb #1a87f109
 def train(
     corpus: CorpusArgument,
     out: Annotated[Path, typer.Option(help="The run folder: a new one, or one to resume.")],
@@ -83,7 +83,7 @@ def train(
     run = trainer(dst.load_corpus(corpus, encoding=encoding), out=out, preset=preset, **settings)
     show(f"{run}\nScore it with: dst-nb evaluate {out}", {"run": str(out), **(run.result or {})}, as_json)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #88558cb8
+# %% ../../nbs/api/cli/02_tracking.ipynb #141b88d6
 def evaluate(
     run: RunArgument,
     corpus: Annotated[str | None, typer.Option(help="Another corpus than the one it was trained on.")] = None,

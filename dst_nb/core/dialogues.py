@@ -4,22 +4,22 @@
 
 # %% auto #0
 __all__ = ['State', 'Speaker', 'SPLITS', 'Span', 'Origin', 'Turn', 'Dialogue', 'slots_of', 'has_acts', 'is_labelled', 'domain_of',
-           'text_of', 'without_acts', 'fingerprint', 'sample_of', 'in_groups', 'Corpus']
+           'text_of', 'without_acts', 'fingerprint', 'sample_of', 'in_groups', 'Corpus', 'as_frame', 'as_datasets']
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #34f435bc
+# %% ../../nbs/api/core/06_dialogues.ipynb #760d3ca5
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from random import Random
 from typing import Any, Literal
 
 import pandas as pd
 
 from .display import format_state, html_table
-from .errors import DstError, listing, unknown
+from .errors import DstError, listing, unknown, warn
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #7f16948e
+# %% ../../nbs/api/core/06_dialogues.ipynb #7e0ec0a0
 State = dict[str, str]
 Speaker = Literal["system", "user"]
 
@@ -58,7 +58,7 @@ class Turn:
         "What `speaker` said."
         return self.user if speaker == "user" else self.system
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #916ff58a
+# %% ../../nbs/api/core/06_dialogues.ipynb #b9e4654e
 @dataclass(frozen=True, slots=True, repr=False)
 class Dialogue:
     "A conversation."
@@ -82,7 +82,7 @@ class Dialogue:
         rows += [(self.closing, "", "")] if self.closing else []
         return html_table(f"Dialogue {self.id}", ["System", "User", "State"], rows)
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #bdd55bb9
+# %% ../../nbs/api/core/06_dialogues.ipynb #d9ad3081
 def slots_of(dialogues: Iterable[Dialogue]) -> list[str]:
     "The slots that are filled somewhere, sorted."
     return sorted({slot for dialogue in dialogues for turn in dialogue.turns for slot in turn.state or ()})
@@ -135,13 +135,13 @@ def fingerprint(dialogues: Iterable[Dialogue]) -> str:
         digest.update(json.dumps([dialogue.id, turns, *accepted], sort_keys=True).encode())
     return digest.hexdigest()
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #295c8079
+# %% ../../nbs/api/core/06_dialogues.ipynb #e86d7e7f
 def sample_of(dialogues: list[Dialogue], count: int | None) -> list[Dialogue]:
     "So many of the dialogues, in their own order; `None` means all."
     order = Random(0).sample(range(len(dialogues)), len(dialogues))
     return [dialogues[number] for number in sorted(order[:count])]
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #bdbb159d
+# %% ../../nbs/api/core/06_dialogues.ipynb #e23287ef
 def in_groups(dialogues: Iterable[Dialogue], turns: int = 2000) -> Iterator[list[Dialogue]]:
     "The dialogues in order, in lists of about so many `turns`."
     group, size = [], 0
@@ -153,7 +153,7 @@ def in_groups(dialogues: Iterable[Dialogue], turns: int = 2000) -> Iterator[list
     if group:
         yield group
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #fe5cee64
+# %% ../../nbs/api/core/06_dialogues.ipynb #6cfe23be
 SPLITS = ("train", "dev", "test")
 
 
@@ -172,6 +172,8 @@ class Corpus:
         self.source: str | None = None
         self.encoding = "utf-8-sig"
         self.gold: str | None = None
+        self.reader_version: int | None = None
+        self.published_settings: dict[str, Any] = {}
 
     def __getitem__(self, split: str) -> list[Dialogue]:
         if split not in SPLITS:
@@ -212,14 +214,10 @@ class Corpus:
 
     def to_frame(self) -> pd.DataFrame:
         "A table with a row for each turn and a column for each slot. It has no place for acts or spans."
-        from dst_nb.core.exports import as_frame
-
         return as_frame(self)
 
     def to_datasets(self) -> Any:
         "A `datasets.DatasetDict` with a row for each dialogue, which holds everything."
-        from dst_nb.core.exports import as_datasets
-
         return as_datasets(self)
 
     def __repr__(self) -> str:
@@ -229,3 +227,60 @@ class Corpus:
     def _repr_html_(self) -> str:
         rows = [(split, *(f"{count:,}" for count in size.values())) for split, size in self.sizes().items()]
         return html_table(f"{self.name}: {len(self.slots)} slots", ["Split", "Dialogues", "Turns"], rows)
+
+# %% ../../nbs/api/core/06_dialogues.ipynb #861dddc2
+_COLUMNS = ["dialogue_id", "split", "turn", "system", "user"]
+
+
+def as_frame(corpus: Corpus) -> pd.DataFrame:
+    "A row for each turn, with text in every slot's column, or nothing where it is unfilled."
+    if clashes := [slot for slot in corpus.slots if slot.lower() in _COLUMNS]:
+        raise DstError(
+            f"A table cannot have a slot called {listing(clashes)}. Use `to_datasets` or `save_corpus`."
+        )
+    rows, lost = [], set[str]()
+    for split in corpus:
+        for dialogue in corpus[split]:
+            lost |= {"closing"} if dialogue.closing else set()
+            for index, turn in enumerate(dialogue.turns):
+                lost |= {name for name in ("informed", "spans", "accepted", "source") if getattr(turn, name)}
+                lost |= {"the mark of unlabelled turns"} if turn.state is None else set()
+                rows.append(
+                    dict(zip(_COLUMNS, (dialogue.id, split, index, turn.system, turn.user), strict=True))
+                    | (turn.state or {})
+                )
+    if lost := lost - (set() if corpus.slots else {"the mark of unlabelled turns"}):
+        warn(
+            f"A table has no place for: {', '.join(sorted(lost))}. "
+            "`to_datasets` and `save_corpus` keep everything."
+        )
+    return pd.DataFrame(rows, columns=[*_COLUMNS, *corpus.slots])
+
+# %% ../../nbs/api/core/06_dialogues.ipynb #ad48748c
+def as_datasets(corpus: Corpus) -> Any:
+    "A `DatasetDict` with the columns `id`, `turns` and `closing`."
+    from datasets import Dataset, DatasetDict  # slow to import
+
+    dialogues = [dialogue for split in corpus for dialogue in corpus[split]]
+    turns = [
+        [
+            {
+                name: value
+                for name, value in asdict(turn).items()
+                if value or name not in ("spans", "accepted", "source")
+            }
+            for turn in each.turns
+        ]
+        for each in dialogues
+    ]
+    whole = Dataset.from_dict(
+        {
+            "id": [each.id for each in dialogues],
+            "turns": turns,
+            "closing": [each.closing for each in dialogues],
+        }
+    )
+    found, start = DatasetDict(), 0
+    for split in corpus:
+        found[split] = whole.select(range(start, start := start + len(corpus[split])))
+    return found

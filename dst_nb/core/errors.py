@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DstError', 'CannotWrite', 'DstWarning', 'warn', 'listing', 'unknown', 'first_fault']
 
-# %% ../../nbs/api/core/01_errors.ipynb #53d7a196
+# %% ../../nbs/api/core/01_errors.ipynb #0a40f9f0
 import sys
 import warnings
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from traceback import walk_stack
 
 from pydantic import ValidationError
 
-# %% ../../nbs/api/core/01_errors.ipynb #c0321143
+# %% ../../nbs/api/core/01_errors.ipynb #55f89276
 class DstError(Exception):
     "Bad input or a bad request. The message says what to change."
 
@@ -34,21 +34,21 @@ def warn(message: str) -> None:
     ours = sum(1 for _ in takewhile(lambda name: name.partition(".")[0] in ("dst_nb", "contextlib"), modules))
     warnings.warn(message, DstWarning, stacklevel=ours + 1)
 
-# %% ../../nbs/api/core/01_errors.ipynb #6c08726c
+# %% ../../nbs/api/core/01_errors.ipynb #a0025298
 def listing(names: Iterable[str], most: int = 5) -> str:
     "The first few names, and how many more there are."
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
-# %% ../../nbs/api/core/01_errors.ipynb #ef2ef9c1
+# %% ../../nbs/api/core/01_errors.ipynb #7e0600c3
 def unknown(kind: str, name: str, known: Iterable[str]) -> DstError:
     "The error for a `name` that is not among the `known` ones."
     known = list(known)
     guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, known, n=1))
     return DstError(f"Unknown {kind} {name!r}.{guess} Choose from: {', '.join(known)}.")
 
-# %% ../../nbs/api/core/01_errors.ipynb #ecd8fdd8
+# %% ../../nbs/api/core/01_errors.ipynb #32d7e9a9
 def first_fault(error: ValidationError) -> str:
     "One line for a failed validation."
     fault = error.errors()[0]

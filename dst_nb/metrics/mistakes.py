@@ -5,17 +5,16 @@
 # %% auto #0
 __all__ = ['kind_of', 'find_mistakes']
 
-# %% ../../nbs/api/metrics/04_mistakes.ipynb #7e2a4b8d
+# %% ../../nbs/api/metrics/04_mistakes.ipynb #23f5d858
 from collections.abc import Sequence
 
 import pandas as pd
 
-from ..core.mentions import find_mentions
-from ..core.normalise import DONTCARE
+from ..core.text import DONTCARE, find_mentions
 from .predictions import Prediction
 from .tally import Compared, Known, novelty
 
-# %% ../../nbs/api/metrics/04_mistakes.ipynb #ad0533d7
+# %% ../../nbs/api/metrics/04_mistakes.ipynb #3043b162
 def kind_of(gold: str | None, predicted: str | None) -> str:
     "The kind of a mistake, from two normalised values that differ."
     if DONTCARE in (gold, predicted):
@@ -24,7 +23,7 @@ def kind_of(gold: str | None, predicted: str | None) -> str:
         return "missed" if predicted is None else "spurious"
     return "partial" if find_mentions(gold, predicted) or find_mentions(predicted, gold) else "wrong value"
 
-# %% ../../nbs/api/metrics/04_mistakes.ipynb #ba10a146
+# %% ../../nbs/api/metrics/04_mistakes.ipynb #6e75336f
 _COLUMNS = [
     "dialogue_id",
     "turn",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MIN_SEEDS', 'MIN_DIALOGUES', 'RESAMPLES', 'paired_t_test', 'stars', 'holm', 'intervals', 'paired_bootstrap']
 
-# %% ../../nbs/api/metrics/03_significance.ipynb #36419c6c
+# %% ../../nbs/api/metrics/03_significance.ipynb #219d6bf2
 from collections.abc import Sequence
 from math import nan
 
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .tally import RATIOS
 
-# %% ../../nbs/api/metrics/03_significance.ipynb #1b44654b
+# %% ../../nbs/api/metrics/03_significance.ipynb #cc865b4c
 MIN_SEEDS = 3
 
 
@@ -35,7 +35,7 @@ def stars(p: float) -> str:
     "The marks of Heck et al. (2020): two stars for p < 0.05, and one for p < 0.1."
     return "**" if p < 0.05 else "*" if p < 0.1 else ""
 
-# %% ../../nbs/api/metrics/03_significance.ipynb #958f0221
+# %% ../../nbs/api/metrics/03_significance.ipynb #b58f93eb
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:
     "Adjusted p-values. Missing ones stay missing, and do not count as tests."
     adjusted = np.array(p_values, dtype=float)
@@ -43,7 +43,7 @@ def holm(p_values: ArrayLike) -> NDArray[np.float64]:
     adjusted[order] = np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted
 
-# %% ../../nbs/api/metrics/03_significance.ipynb #8e51032e
+# %% ../../nbs/api/metrics/03_significance.ipynb #fccc058d
 MIN_DIALOGUES, RESAMPLES = 5, 2000
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Variants', 'FGA_DECAY', 'RATIOS', 'Known', 'Compared', 'compared', 'tally', 'ratios', 'parts', 'novelty']
 
-# %% ../../nbs/api/metrics/02_tally.ipynb #7d600e18
+# %% ../../nbs/api/metrics/02_tally.ipynb #f584ece8
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ import pandas as pd
 
 from ..core.dialogues import State
 from ..core.errors import DstError
-from ..core.normalise import DONTCARE, normalise, normalise_state
+from ..core.text import DONTCARE, normalise, normalise_state
 from .predictions import Prediction
 
-# %% ../../nbs/api/metrics/02_tally.ipynb #6d9848cb
+# %% ../../nbs/api/metrics/02_tally.ipynb #67186b56
 Variants = Mapping[
     tuple[str, str], Collection[str]
 ]  # by slot, or "" for all slots, and normalised gold value
@@ -54,7 +54,7 @@ def compared(predictions: Iterable[Prediction], variants: Variants | None = None
         found.append(Compared(dialogue, each.turn, predicted, gold))
     return found
 
-# %% ../../nbs/api/metrics/02_tally.ipynb #c87f47a8
+# %% ../../nbs/api/metrics/02_tally.ipynb #b42cc411
 FGA_DECAY = 0.5
 
 
@@ -78,7 +78,7 @@ def _flexible(turns: Sequence[Compared]) -> list[float]:
         before = turn
     return marks
 
-# %% ../../nbs/api/metrics/02_tally.ipynb #bc640d1f
+# %% ../../nbs/api/metrics/02_tally.ipynb #fb1d593e
 RATIOS = {
     "jga": ("right", "turns"),
     "sa": ("right_slots", "slots"),
@@ -129,7 +129,7 @@ def ratios(table: pd.DataFrame) -> dict[str, float | None]:
         for name, (part, whole) in RATIOS.items()
     }
 
-# %% ../../nbs/api/metrics/02_tally.ipynb #dca1b497
+# %% ../../nbs/api/metrics/02_tally.ipynb #f7a2a42b
 def parts(
     turns: Iterable[Compared], group_of: Callable[[str, str | None], str | None]
 ) -> dict[str, list[Compared]]:
@@ -148,7 +148,7 @@ def parts(
                     part[slot] = whole[slot]
     return dict(sorted(found.items()))
 
-# %% ../../nbs/api/metrics/02_tally.ipynb #7b002b0b
+# %% ../../nbs/api/metrics/02_tally.ipynb #3208ec0e
 Known = Mapping[str, Collection[str]]  # each slot's normalised training values
 
 

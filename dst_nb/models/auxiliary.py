@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AuxiliaryExample', 'auxiliary_examples', 'AuxiliaryHead', 'auxiliary_score']
 
-# %% ../../nbs/api/models/11_auxiliary.ipynb #ca863941
+# %% ../../nbs/api/models/11_auxiliary.ipynb #461dc2f8
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ import regex
 import torch
 from torch import Tensor, nn
 
-from ..data.rows import Classification, Question, Row
+from ..data.tasks import Classification, Question, Row
 from .encoder import Dropout, Encoder, Input, batches_by_length
 from .features import Piece, best_span
 from .network import IMPOSSIBLE, summed_loss
 from .subwords import Splitter, share_room
 
-# %% ../../nbs/api/models/11_auxiliary.ipynb #97d60c3f
+# %% ../../nbs/api/models/11_auxiliary.ipynb #399f2ad7
 @dataclass(frozen=True, slots=True)
 class AuxiliaryExample:
     "An input with its target, the row it came from and, for a question, the window of the passage."
@@ -37,7 +37,7 @@ def _classification_example(row: Classification, splitter: Splitter, max_length:
     ids, starts = splitter.join([text[:length] for text, length in zip(texts, lengths, strict=True)])
     return AuxiliaryExample(Input(ids, starts[1] if len(texts) == 2 else len(ids)), (row.label,), row)
 
-# %% ../../nbs/api/models/11_auxiliary.ipynb #81b0d18d
+# %% ../../nbs/api/models/11_auxiliary.ipynb #17b47c18
 def _question_examples(row: Question, splitter: Splitter, max_length: int) -> list[AuxiliaryExample]:
     question, passage = splitter([row.question, row.context])
     asked = question.ids[: min(64, max_length // 3)]
@@ -67,7 +67,7 @@ def auxiliary_examples(rows: Sequence[Row], splitter: Splitter, max_length: int)
         )
     return examples
 
-# %% ../../nbs/api/models/11_auxiliary.ipynb #5648f97b
+# %% ../../nbs/api/models/11_auxiliary.ipynb #75586261
 class AuxiliaryHead(nn.Module):
     "Classifies inputs, or finds a span in them if `classes` is 0."
 
@@ -86,7 +86,7 @@ class AuxiliaryHead(nn.Module):
         targets = torch.tensor([example.target for example in examples], device=encoder.device)
         return summed_loss(self(encoder, examples), targets) / targets.shape[1]
 
-# %% ../../nbs/api/models/11_auxiliary.ipynb #3e3aee1d
+# %% ../../nbs/api/models/11_auxiliary.ipynb #622dec2c
 def _word_f1(answer: str, gold: str) -> float:
     said, wanted = (
         Counter(word for word in regex.findall(r"\w+", text.lower()) if word not in ("a", "an", "the"))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Evidence', 'read_turns', 'Progress', 'advance']
 
-# %% ../../nbs/api/models/08_decoding.ipynb #c46308a2
+# %% ../../nbs/api/models/08_decoding.ipynb #5bc52205
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..core.dialogues import State, Turn
-from ..core.normalise import normalise
+from ..core.text import normalise
 from .encoder import batches_by_length
 from .features import Features
 from .network import TripPy
+from ..preprocessing.labels import GATES, Update, apply_updates
 from ..preprocessing.schema import Schema
-from ..preprocessing.updates import GATES, Update, apply_updates
 
-# %% ../../nbs/api/models/08_decoding.ipynb #9182d5ff
+# %% ../../nbs/api/models/08_decoding.ipynb #cdf69bdc
 @dataclass(frozen=True, slots=True)
 class Evidence:
     "What the network made of one turn's text."
@@ -44,7 +44,7 @@ def read_turns(network: TripPy, features: Sequence[Features]) -> list[Evidence]:
             found[number] = Evidence(features[number], sequence, its_spans, its_values)
     return [found[number] for number in range(len(features))]
 
-# %% ../../nbs/api/models/08_decoding.ipynb #1f29058f
+# %% ../../nbs/api/models/08_decoding.ipynb #4da8df0f
 _SPAN, _INFORM = GATES.index("span"), GATES.index("inform")
 
 
@@ -54,12 +54,12 @@ def _possible(chances: Tensor, informed: Tensor, copy_instead: Tensor) -> Tensor
     chances[..., _SPAN] += stranded * copy_instead
     return chances
 
-# %% ../../nbs/api/models/08_decoding.ipynb #56e7c824
+# %% ../../nbs/api/models/08_decoding.ipynb #e6ddb14a
 def _outside_closed_list(schema: Schema, slot: str, text: str) -> bool:
     listed = normalise(text, slot) in schema.value_numbers[slot]
     return slot in schema.closed and not listed and not any(map(str.isdigit, text))
 
-# %% ../../nbs/api/models/08_decoding.ipynb #78d2b069
+# %% ../../nbs/api/models/08_decoding.ipynb #4e726fb3
 @dataclass
 class Progress:
     "A dialogue's turns, and the states and updates predicted for them so far."
@@ -103,7 +103,7 @@ class Progress:
         self.states.append(apply_updates(self.state, updates, self.turns, index))
         self.updates.append(updates)
 
-# %% ../../nbs/api/models/08_decoding.ipynb #be6712e1
+# %% ../../nbs/api/models/08_decoding.ipynb #0659ec9e
 @torch.inference_mode()
 def advance(
     network: TripPy, schema: Schema, dialogues: Sequence[Progress], evidence: Sequence[Evidence]

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['scale_gradient', 'Discriminator']
 
-# %% ../../nbs/api/models/14_discriminator.ipynb #14db0543
+# %% ../../nbs/api/models/14_discriminator.ipynb #be96dc65
 import torch
 from torch import Tensor, nn
 
-# %% ../../nbs/api/models/14_discriminator.ipynb #17ca2956
+# %% ../../nbs/api/models/14_discriminator.ipynb #39ea9955
 def scale_gradient(tensor: Tensor, factor: float) -> Tensor:
     "The same values, whose gradient goes back times `factor`."
     still = tensor.detach()

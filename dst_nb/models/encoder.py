@@ -6,7 +6,7 @@
 __all__ = ['Dropout', 'Input', 'longest_input', 'Encoder', 'quiet_transformers', 'encoder_config', 'load_encoder',
            'batches_by_length']
 
-# %% ../../nbs/api/models/04_encoder.ipynb #8ceb51cf
+# %% ../../nbs/api/models/04_encoder.ipynb #9fc5c8ab
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from .hardware import choose_attention, uses_bf16
 from .settings import Precision
 from .subwords import Splitter
 
-# %% ../../nbs/api/models/04_encoder.ipynb #5ca8b05e
+# %% ../../nbs/api/models/04_encoder.ipynb #aef218b4
 class Dropout(nn.Dropout):
     "Dropout with a cheaper mask on the CPU."
 
@@ -34,7 +34,7 @@ class Dropout(nn.Dropout):
         keep = draws.view(torch.int16)[: input.numel()].view(input.shape) >= int(self.p * 2**16) - 2**15
         return input * keep.to(input.dtype).mul_(1 / (1 - self.p))
 
-# %% ../../nbs/api/models/04_encoder.ipynb #fa9c5767
+# %% ../../nbs/api/models/04_encoder.ipynb #fc118b6c
 @dataclass(frozen=True, slots=True)
 class Input:
     "Token ids, and the position from which they are BERT's second segment."
@@ -94,7 +94,7 @@ class Encoder(nn.Module):
         with torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device, self.precision)):
             return self.transformer(**arguments).last_hidden_state.float(), mask
 
-# %% ../../nbs/api/models/04_encoder.ipynb #c8d5405b
+# %% ../../nbs/api/models/04_encoder.ipynb #53475304
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     "Hold back progress bars, and reports on the pretraining heads that we leave out."
@@ -119,7 +119,7 @@ def _check_encoder(name: str, config: Any, tokenizer: Any) -> None:
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise DstError(f"The encoder {name} has no tokenizer files. Save its tokenizer in the same folder.")
 
-# %% ../../nbs/api/models/04_encoder.ipynb #d5007de0
+# %% ../../nbs/api/models/04_encoder.ipynb #754c9997
 @contextmanager
 def _loading(name: str) -> Iterator[str]:
     try:
@@ -165,7 +165,7 @@ def load_encoder(name: str, precision: Precision = "auto", attention_dropout: bo
         )
     return Encoder(transformer, tokenizer, precision)
 
-# %% ../../nbs/api/models/04_encoder.ipynb #f5b5e327
+# %% ../../nbs/api/models/04_encoder.ipynb #68c9a46c
 def batches_by_length(inputs: Sequence[Input], tokens: int = 2048) -> Iterator[list[int]]:
     "The numbers of the inputs, in batches of at most so many padded `tokens`."
     order, at = sorted(range(len(inputs)), key=lambda number: -len(inputs[number].ids)), 0

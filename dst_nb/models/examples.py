@@ -5,23 +5,23 @@
 # %% auto #0
 __all__ = ['CACHED_FROM_TURNS', 'TurnExample', 'turn_examples', 'cached_examples']
 
-# %% ../../nbs/api/models/12_examples.ipynb #2b6e777a
+# %% ../../nbs/api/models/12_examples.ipynb #43aaccba
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..core.allocator import no_cycle_collection
-from ..core.cache import cached
 from ..core.dialogues import Dialogue, fingerprint, in_groups
+from ..core.files import cached
+from ..core.runtime import no_cycle_collection
 from .encoder import Input
 from .features import Features
 from .network import NO_TARGET
 from .settings import TrackerSettings
 from .tracker import Tracker
+from ..preprocessing.labels import GATES, Update
 from ..preprocessing.schema import Schema
-from ..preprocessing.updates import GATES, Update
 
-# %% ../../nbs/api/models/12_examples.ipynb #1990ce24
+# %% ../../nbs/api/models/12_examples.ipynb #06e74365
 @dataclass(frozen=True, slots=True)
 class TurnExample:
     "One turn's input, its targets by slot, and the slots that are offered or already filled."
@@ -63,7 +63,7 @@ def turn_examples(tracker: Tracker, dialogues: Sequence[Dialogue]) -> list[list[
         found.append(examples)
     return found
 
-# %% ../../nbs/api/models/12_examples.ipynb #9a8d910b
+# %% ../../nbs/api/models/12_examples.ipynb #6907fc34
 CACHED_FROM_TURNS = 5000
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Utterances', 'Piece', 'best_span', 'Features', 'Featuriser']
 
-# %% ../../nbs/api/models/06_features.ipynb #f40d03d3
+# %% ../../nbs/api/models/06_features.ipynb #87a0651d
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,14 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.dialogues import Speaker, Turn
-from ..core.mentions import find_mentions
+from ..core.text import find_mentions
 from .encoder import Input
 from .settings import TrackerSettings
 from .subwords import Splitter, Subwords, share_room
-from ..preprocessing.labels import utterances_in_view
-from ..preprocessing.updates import Mention
+from ..preprocessing.labels import Mention, utterances_in_view
 
-# %% ../../nbs/api/models/06_features.ipynb #a4217750
+# %% ../../nbs/api/models/06_features.ipynb #3813ed21
 @dataclass(slots=True)  # not frozen, which would treble the cost of the many that are made
 class Piece:
     "The first `length` subwords of an utterance, standing at `position` in an input."
@@ -43,7 +42,7 @@ def best_span(starts: NDArray[np.float32], ends: NDArray[np.float32], piece: Pie
     last = int(scores.argmax())
     return float(scores[last]), int(places[starts[: last + 1].argmax(), 0]), int(places[last, 1])
 
-# %% ../../nbs/api/models/06_features.ipynb #ad12b583
+# %% ../../nbs/api/models/06_features.ipynb #30b32bd8
 @dataclass(frozen=True, slots=True)
 class Features:
     "One turn's input, and the pieces of it from which a span may be copied."
@@ -69,7 +68,7 @@ class Features:
                 best, best_score = Mention(piece.turn, piece.speaker, start, end), score
         return best
 
-# %% ../../nbs/api/models/06_features.ipynb #f364a327
+# %% ../../nbs/api/models/06_features.ipynb #6ff81721
 Utterances = dict[Speaker, Subwords]
 
 

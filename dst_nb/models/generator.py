@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Generator', 'load_seq2seq']
 
-# %% ../../nbs/api/models/15_generator.ipynb #43b066dc
+# %% ../../nbs/api/models/15_generator.ipynb #6267c537
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,17 +15,17 @@ from torch import Tensor, nn
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 
 from ..core.dialogues import Dialogue, Speaker
+from ..core.display import progress_bar
 from ..core.errors import DstError
 from ..core.files import PathLike, read_record, write_record
-from ..core.progress import progress_bar
 from .encoder import Input, batches_by_length, quiet_transformers
 from .hardware import choose_attention, default_device, seeded, uses_bf16
 from .settings import ReplySettings
 from .vocabulary import ReplyExample, Vocabulary
 from .weights import model_folder, save_pretrained
-from ..preprocessing.replies import utterances
+from ..preprocessing.domains import utterances
 
-# %% ../../nbs/api/models/15_generator.ipynb #0f439b8b
+# %% ../../nbs/api/models/15_generator.ipynb #1f78b005
 def _said(dialogue: str | Sequence[str] | Dialogue) -> list[tuple[Speaker, str]]:
     if isinstance(dialogue, Dialogue):
         dialogue = [text for _, text in utterances(dialogue)]
@@ -43,7 +43,7 @@ def _padded(rows: Sequence[list[int]], padding: int, device: torch.device) -> Te
     longest = max(map(len, rows))
     return torch.tensor([row + [padding] * (longest - len(row)) for row in rows], device=device)
 
-# %% ../../nbs/api/models/15_generator.ipynb #e5fdfff9
+# %% ../../nbs/api/models/15_generator.ipynb #08cfeef7
 class Generator:
     "A response generator. Get one from `Generator.load`, or as a run's `generator`."
 

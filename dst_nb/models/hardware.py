@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['default_device', 'uses_bf16', 'describe_hardware', 'choose_attention', 'seeded']
 
-# %% ../../nbs/api/models/02_hardware.ipynb #e9d8e47a
+# %% ../../nbs/api/models/02_hardware.ipynb #e1bed247
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ import torch
 
 from .settings import Precision
 
-# %% ../../nbs/api/models/02_hardware.ipynb #70ff75aa
+# %% ../../nbs/api/models/02_hardware.ipynb #5bf9f9eb
 def default_device() -> torch.device:
     "The GPU if there is one, and otherwise the CPU."
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
@@ -47,14 +47,14 @@ def describe_hardware(device: torch.device, precision: Precision) -> dict[str, A
         "precision": "bf16" if uses_bf16(device, precision) else "fp32",
     }
 
-# %% ../../nbs/api/models/02_hardware.ipynb #09af16ae
+# %% ../../nbs/api/models/02_hardware.ipynb #5c4ffeb7
 def choose_attention(transformer: Any, precision: Precision) -> None:
     "Give a Transformer the attention that is faster on this machine."
     device = default_device()
     if device.type == "cpu" and uses_bf16(device, precision):
         transformer.set_attn_implementation("eager")
 
-# %% ../../nbs/api/models/02_hardware.ipynb #147106a9
+# %% ../../nbs/api/models/02_hardware.ipynb #67bf057f
 @contextmanager
 def seeded(*key: object) -> Iterator[None]:
     "Make torch's randomness inside the block depend on `key` alone."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['IMPOSSIBLE', 'NO_TARGET', 'ChoiceHead', 'Targets', 'summed_loss', 'TripPy']
 
-# %% ../../nbs/api/models/07_network.ipynb #04181c93
+# %% ../../nbs/api/models/07_network.ipynb #efc2e148
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,10 +15,10 @@ from torch.nn.functional import cross_entropy
 
 from .encoder import Dropout, Encoder, Input
 from .settings import TrackerSettings
+from ..preprocessing.labels import GATES
 from ..preprocessing.schema import Schema
-from ..preprocessing.updates import GATES
 
-# %% ../../nbs/api/models/07_network.ipynb #675bb5fd
+# %% ../../nbs/api/models/07_network.ipynb #40d9b67a
 IMPOSSIBLE = -1e4  # a logit that no softmax picks, and that still leaves gradients finite
 
 
@@ -43,7 +43,7 @@ class ChoiceHead(nn.Module):
             self.absent, IMPOSSIBLE
         )  # batch, slots, options
 
-# %% ../../nbs/api/models/07_network.ipynb #3d6c58ce
+# %% ../../nbs/api/models/07_network.ipynb #dde85834
 NO_TARGET = -100
 
 
@@ -64,7 +64,7 @@ def summed_loss(logits: Tensor, targets: Tensor) -> Tensor:
     "Cross-entropy over the last dimension, summed wherever there is a target."
     return cross_entropy(logits.flatten(0, -2), targets.flatten(), ignore_index=NO_TARGET, reduction="sum")
 
-# %% ../../nbs/api/models/07_network.ipynb #1ccfc803
+# %% ../../nbs/api/models/07_network.ipynb #996786cd
 class TripPy(nn.Module):
     "The tracker's network (Heck et al. 2020), with value and clear gates."
 

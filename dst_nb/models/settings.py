@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Precision', 'TrackerSettings', 'ReplySettings']
 
-# %% ../../nbs/api/models/01_settings.ipynb #a80e9a3e
+# %% ../../nbs/api/models/01_settings.ipynb #b8ea0a84
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from ..preprocessing.schema import LabelRules
 
-# %% ../../nbs/api/models/01_settings.ipynb #e99dd927
+# %% ../../nbs/api/models/01_settings.ipynb #d3f57c09
 Precision = Literal["auto", "fp32", "bf16"]
 
 
@@ -33,7 +33,7 @@ class TrackerSettings(LabelRules):
         "auto", description="auto is bf16 where the hardware has it, and fp32 elsewhere."
     )
 
-# %% ../../nbs/api/models/01_settings.ipynb #5896125f
+# %% ../../nbs/api/models/01_settings.ipynb #b7bcf7d4
 class ReplySettings(BaseModel):
     "The settings that are saved with a generator."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Subwords', 'Splitter', 'share_room']
 
-# %% ../../nbs/api/models/03_subwords.ipynb #b4c2cb2f
+# %% ../../nbs/api/models/03_subwords.ipynb #6cc9a9cd
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.mentions import word_edges
+from ..core.text import word_edges
 
-# %% ../../nbs/api/models/03_subwords.ipynb #b87a6bd9
+# %% ../../nbs/api/models/03_subwords.ipynb #5722a27c
 @dataclass(frozen=True)
 class Subwords:
     "The tokens of a text, with the tokenizer's offsets, which count a space in front of it."
@@ -57,7 +57,7 @@ class Subwords:
         "At most `length` tokens, from the `first` on."
         return Subwords(self.text, self.ids[first : first + length], self.offsets[first : first + length])
 
-# %% ../../nbs/api/models/03_subwords.ipynb #184448bf
+# %% ../../nbs/api/models/03_subwords.ipynb #b0fce2e3
 class Splitter:
     "A tokenizer, and its way of joining the parts of an input."
 
@@ -111,7 +111,7 @@ class Splitter:
             if word.isalpha() and len(word) > 2
         ]
 
-# %% ../../nbs/api/models/03_subwords.ipynb #0557ee3b
+# %% ../../nbs/api/models/03_subwords.ipynb #1305ffb1
 def share_room(first: int, second: int, room: int) -> tuple[int, int]:
     "The lengths to which two texts are cut so that they fit in `room`."
     first = min(first, max(room - second, (room + 1) // 2))

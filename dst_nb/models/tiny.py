@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['tiny_tokenizer', 'save_tiny_encoder']
 
-# %% ../../nbs/api/models/05_tiny.ipynb #7fb0c762
+# %% ../../nbs/api/models/05_tiny.ipynb #c1b7173b
 import string
 from collections import Counter
 from functools import cache
@@ -19,7 +19,7 @@ from ..data.demo import demo_corpus
 from .encoder import quiet_transformers
 from .hardware import seeded
 
-# %% ../../nbs/api/models/05_tiny.ipynb #82b6a019
+# %% ../../nbs/api/models/05_tiny.ipynb #f232d4d2
 @cache
 def _vocabulary() -> dict[str, int]:
     texts = (
@@ -36,7 +36,7 @@ def tiny_tokenizer() -> Any:
     "A WordPiece tokenizer for the demo corpus."
     return BertTokenizer(vocab=dict(_vocabulary()))
 
-# %% ../../nbs/api/models/05_tiny.ipynb #66aaeacf
+# %% ../../nbs/api/models/05_tiny.ipynb #c8757748
 def save_tiny_encoder(folder: PathLike, width: int = 32, layers: int = 1) -> str:
     "Write a randomly initialised BERT to `folder`, and return the name by which to load it."
     tokenizer = tiny_tokenizer()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Conversation', 'Tracker']
 
-# %% ../../nbs/api/models/10_tracker.ipynb #b05146b4
+# %% ../../nbs/api/models/10_tracker.ipynb #06681a7d
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -14,9 +14,9 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ..core.dialogues import Dialogue, State, Turn, in_groups
+from ..core.display import progress_bar
 from ..core.errors import DstError
 from ..core.files import PathLike, read_record, write_record
-from ..core.progress import progress_bar
 from ..metrics.predictions import Prediction, make_prediction, save_predictions
 from .decoding import Progress, advance, read_turns
 from .encoder import Encoder, quiet_transformers
@@ -28,7 +28,7 @@ from .weights import load_tensors, model_folder, save_pretrained, save_tensors
 from ..preprocessing.labels import Labeller
 from ..preprocessing.schema import Schema
 
-# %% ../../nbs/api/models/10_tracker.ipynb #a5e60871
+# %% ../../nbs/api/models/10_tracker.ipynb #e3ce9806
 class Conversation:
     "A dialogue that is tracked as it happens."
 
@@ -67,7 +67,7 @@ class Conversation:
     def _repr_html_(self) -> str:
         return self._dialogue()._repr_html_()
 
-# %% ../../nbs/api/models/10_tracker.ipynb #fbfbc7c2
+# %% ../../nbs/api/models/10_tracker.ipynb #f631559b
 def _track_together(
     network: TripPy, schema: Schema, featuriser: Featuriser, dialogues: Sequence[Dialogue]
 ) -> list[Progress]:
@@ -79,7 +79,7 @@ def _track_together(
         advance(network, schema, *zip(*running, strict=True))
     return [progress for progress, _ in tracked]
 
-# %% ../../nbs/api/models/10_tracker.ipynb #32d78e57
+# %% ../../nbs/api/models/10_tracker.ipynb #d9156f20
 class Tracker:
     "A dialogue state tracker. Get one from `Tracker.load`, or as a run's `tracker`."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['learn_tokenizer', 'ReplyExample', 'Vocabulary']
 
-# %% ../../nbs/api/models/13_vocabulary.ipynb #7f9354d5
+# %% ../../nbs/api/models/13_vocabulary.ipynb #77b4d52b
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,9 +15,9 @@ from transformers import PreTrainedTokenizerFast
 
 from ..core.dialogues import Dialogue, Speaker, in_groups
 from .encoder import Input
-from ..preprocessing.replies import Reply, replies, utterances
+from ..preprocessing.domains import Reply, replies, utterances
 
-# %% ../../nbs/api/models/13_vocabulary.ipynb #0dff7f5c
+# %% ../../nbs/api/models/13_vocabulary.ipynb #5128e8d3
 _MARKS: dict[Speaker, str] = {"user": "<user>", "system": "<system>"}
 
 
@@ -42,7 +42,7 @@ def learn_tokenizer(dialogues: Iterable[Dialogue], size: int) -> Any:
     tokenizer.train_from_iterator(sorted(texts), trainer)
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>", eos_token="</s>")
 
-# %% ../../nbs/api/models/13_vocabulary.ipynb #369dded6
+# %% ../../nbs/api/models/13_vocabulary.ipynb #1a2a5eb2
 @dataclass(frozen=True, slots=True)
 class ReplyExample:
     "A history, and the subwords of the real reply to it."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['save_tensors', 'load_tensors', 'save_pretrained', 'model_folder']
 
-# %% ../../nbs/api/models/09_weights.ipynb #0f9bf602
+# %% ../../nbs/api/models/09_weights.ipynb #a8dc6aca
 import shutil
 from collections import Counter
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from torch import Tensor
 from ..core.errors import CannotWrite, DstError
 from ..core.files import atomic
 
-# %% ../../nbs/api/models/09_weights.ipynb #7c83047d
+# %% ../../nbs/api/models/09_weights.ipynb #415f4f26
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], note: str = "") -> None:
     "Write tensors and a note atomically."
     # safetensors refuses tensors that share memory, as a generator's tied embeddings do.
@@ -54,7 +54,7 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
             f"{path} is missing or damaged ({error}). Restore it, or train again in a new folder."
         ) from error
 
-# %% ../../nbs/api/models/09_weights.ipynb #57feb737
+# %% ../../nbs/api/models/09_weights.ipynb #672440df
 def save_pretrained(folder: Path, *parts: Any) -> None:
     "Save models, configurations and tokenizers of `transformers`, each file atomically."
     with TemporaryDirectory() as scratch:
@@ -69,7 +69,7 @@ def save_pretrained(folder: Path, *parts: Any) -> None:
             with atomic(folder / file.name) as target:
                 shutil.copyfile(file, target)
 
-# %% ../../nbs/api/models/09_weights.ipynb #4772b722
+# %% ../../nbs/api/models/09_weights.ipynb #31bfd1db
 def model_folder(path: Path, model: str = "tracker") -> Path:
     "The folder of the `model` that `path` is or holds."
     other = "generator" if model == "tracker" else "tracker"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['status_in', 'Outcome', 'attempt', 'drop_weights']
 
-# %% ../../nbs/api/studies/11_attempt.ipynb #44dc2e4e
+# %% ../../nbs/api/studies/11_attempt.ipynb #173907ef
 import gc
 import shutil
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from ..training.generator_run import carry_out_generator
 from ..training.request import Request, first_phase_name
 from ..training.train import carry_out
 
-# %% ../../nbs/api/studies/11_attempt.ipynb #03258448
+# %% ../../nbs/api/studies/11_attempt.ipynb #6383d743
 def status_in(store: Store, requests: Mapping[str, Request[Any]]) -> dict[str, str]:
     "Whether each run is `finished`, `begun` or still `to run`."
     store.check()
@@ -42,7 +42,7 @@ def status_in(store: Store, requests: Mapping[str, Request[Any]]) -> dict[str, s
             found[name] = "begun" if folder.record.is_file() else "to run"
     return found
 
-# %% ../../nbs/api/studies/11_attempt.ipynb #15eb59b5
+# %% ../../nbs/api/studies/11_attempt.ipynb #1218cde7
 @dataclass(frozen=True)
 class Outcome:
     "How an attempt ended. `taken` means that another process is at that run."
@@ -75,7 +75,7 @@ def attempt(store: Store, name: str, request: Request[Any], progress: bool) -> O
     finally:
         gc.collect()  # a model is freed only once its cycles are
 
-# %% ../../nbs/api/studies/11_attempt.ipynb #042b8e24
+# %% ../../nbs/api/studies/11_attempt.ipynb #195a57df
 def drop_weights(store: Store, requests: Mapping[str, Request[Any]]) -> None:
     "Delete the models of finished runs, and the first phases that no other run still needs."
     finished = store.finished()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Benchmark', 'bench']
 
-# %% ../../nbs/api/studies/17_benchmark.ipynb #5ee1b321
+# %% ../../nbs/api/studies/17_benchmark.ipynb #cd9700a1
 import json
 import subprocess
 import sys
@@ -20,18 +20,16 @@ from typing import Any
 import pandas as pd
 import psutil
 
-from ..core.cache import cache_folder
 from ..core.dialogues import Corpus, in_groups
-from ..core.display import as_records, html_table, text_table
+from ..core.display import as_records, html_table, say, text_table
 from ..core.errors import DstError
-from ..core.files import PathLike
-from ..core.progress import say
+from ..core.files import PathLike, cache_folder
 from ..data.corpora import load_corpus
 from ..data.jsonl import save_corpus
 from ..data.sources import in_data_folder
 from ..training.settings import Settings, make_settings
 
-# %% ../../nbs/api/studies/17_benchmark.ipynb #882a1733
+# %% ../../nbs/api/studies/17_benchmark.ipynb #36141162
 def _recipes(corpus: Corpus, changes: dict[str, Any]) -> dict[str, Settings]:
     ours = make_settings("default", corpus, **changes)
     if ours.aux:
@@ -45,7 +43,7 @@ def _recipes(corpus: Corpus, changes: dict[str, Any]) -> dict[str, Settings]:
         "library": ours,
     }
 
-# %% ../../nbs/api/studies/17_benchmark.ipynb #2ccc8a6a
+# %% ../../nbs/api/studies/17_benchmark.ipynb #899c8bef
 _SERVE = "import pathlib, sys; from dst_nb.studies.timing import serve; serve(pathlib.Path(sys.argv[1]))"
 
 
@@ -73,7 +71,7 @@ def _measure(folder: Path, name: str, settings: Settings, seconds: float) -> dic
         raise DstError(answer["error"])
     return answer | {"peak_memory_gb": (answer["gpu_bytes"] or memory) / 1e9}
 
-# %% ../../nbs/api/studies/17_benchmark.ipynb #e8e93a84
+# %% ../../nbs/api/studies/17_benchmark.ipynb #1182bcbb
 _ROWS = {
     "reference": "reference recipe (stand-in)",
     "default": "default",
@@ -103,7 +101,7 @@ def _table(answers: dict[str, dict[str, Any]], peak: float) -> pd.DataFrame:
     )
     return table[[*_COLUMNS, "passes"]]
 
-# %% ../../nbs/api/studies/17_benchmark.ipynb #87604171
+# %% ../../nbs/api/studies/17_benchmark.ipynb #c1f9b06f
 @dataclass(frozen=True, repr=False, eq=False)
 class Benchmark:
     "A row for each recipe in `table`, and what they were measured on."
@@ -142,7 +140,7 @@ class Benchmark:
     def _repr_html_(self) -> str:
         return html_table(*self._parts())
 
-# %% ../../nbs/api/studies/17_benchmark.ipynb #485dda63
+# %% ../../nbs/api/studies/17_benchmark.ipynb #927cdaf5
 def bench(
     corpus: Corpus | PathLike | None = None, *, seconds: float = 15, progress: bool = True, **settings: Any
 ) -> Benchmark:

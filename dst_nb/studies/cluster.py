@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['connected', 'work_on', 'run_on_cluster']
 
-# %% ../../nbs/api/studies/13_cluster.ipynb #0465f551
+# %% ../../nbs/api/studies/13_cluster.ipynb #60b40677
 import pickle
 import threading
 import time
@@ -22,7 +22,7 @@ from .executor import Agenda
 from .models import MODELS
 from .store import Store
 
-# %% ../../nbs/api/studies/13_cluster.ipynb #f5dad23a
+# %% ../../nbs/api/studies/13_cluster.ipynb #99ced66d
 _CONNECT_SECONDS = 15
 
 
@@ -53,7 +53,7 @@ def connected(client: Any) -> Iterator[Any]:
     with own:
         yield own
 
-# %% ../../nbs/api/studies/13_cluster.ipynb #59581b1a
+# %% ../../nbs/api/studies/13_cluster.ipynb #949c3a0e
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -70,7 +70,7 @@ def work_on(folder: str, name: str, packed: bytes) -> Outcome:
     with _ONE_AT_A_TIME:
         return attempt(store, name, request, progress=True)
 
-# %% ../../nbs/api/studies/13_cluster.ipynb #9471295a
+# %% ../../nbs/api/studies/13_cluster.ipynb #119acda8
 _MOST_DEATHS, _POLL_SECONDS = 3, 0.2
 
 
@@ -121,7 +121,7 @@ def _workers(client: Any) -> set[str]:
             "start it again and repeat the command."
         ) from error
 
-# %% ../../nbs/api/studies/13_cluster.ipynb #ae3c104d
+# %% ../../nbs/api/studies/13_cluster.ipynb #a058398f
 def run_on_cluster(agenda: Agenda, client: Any) -> None:
     "Work through the agenda on the workers that the cluster has, as they come and go."
     running, deaths, known = dict[str, tuple[str, Any]](), Counter[str](), None

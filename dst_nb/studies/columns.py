@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['SCORES', 'NOVELTY', 'COLUMNS']
 
-# %% ../../nbs/api/studies/04_columns.ipynb #748f19ee
+# %% ../../nbs/api/studies/04_columns.ipynb #b95b8b6e
 from ..metrics.scores import TITLES
 from ..training.generator_settings import GENERATOR_DEFAULTS
 from ..training.settings import DEFAULTS
 
-# %% ../../nbs/api/studies/04_columns.ipynb #4a7db88b
+# %% ../../nbs/api/studies/04_columns.ipynb #f7215bb7
 _OF_TRACKER = {
     "test_jga": "test JGA",
     "dev_jga": "dev JGA",
@@ -39,7 +39,7 @@ _OF_GENERATOR |= {
 }
 SCORES = _OF_TRACKER | _OF_GENERATOR
 
-# %% ../../nbs/api/studies/04_columns.ipynb #b9296348
+# %% ../../nbs/api/studies/04_columns.ipynb #a5a67526
 NOVELTY = ["oov_by_value", "oov_by_turn", "seen_accuracy", "unseen_accuracy"]
 _FACTS = ["train_turns", "seconds", "hardware", "version", "data"]
 COLUMNS = {

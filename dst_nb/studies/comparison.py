@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main_metric', 'summarise_seeds', 'compare_seeds', 'paper_table', 'Findings', 'findings']
 
-# %% ../../nbs/api/studies/09_comparison.ipynb #8889d83d
+# %% ../../nbs/api/studies/09_comparison.ipynb #05782e5e
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from .columns import SCORES
 from .conditions import CONDITION, arm_name
 from .published import published_jga
 
-# %% ../../nbs/api/studies/09_comparison.ipynb #1a67b70e
+# %% ../../nbs/api/studies/09_comparison.ipynb #6bac6fdb
 def main_metric(runs: pd.DataFrame) -> str:
     "A tracker's test JGA, or a generator's test BLEU."
     return "test_bleu" if "test_bleu" in runs else "test_jga"
@@ -47,7 +47,7 @@ def summarise_seeds(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
         CONDITION, key=lambda column: column.map(order[str(column.name)].index), ignore_index=True
     )
 
-# %% ../../nbs/api/studies/09_comparison.ipynb #0f483ab3
+# %% ../../nbs/api/studies/09_comparison.ipynb #b80fce14
 _COMPARISON = [
     *CONDITION,
     "seeds",
@@ -105,7 +105,7 @@ def compare_seeds(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=_COMPARISON)
     return table.assign(p_holm=holm(table["p"]))
 
-# %% ../../nbs/api/studies/09_comparison.ipynb #bc8bf999
+# %% ../../nbs/api/studies/09_comparison.ipynb #5f15fabe
 def _number(value: float, form: str) -> str:
     return "" if pd.isna(value) else format(value, form)
 
@@ -145,7 +145,7 @@ def paper_table(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     table = pd.DataFrame(rows)
     return table.loc[:, (table != "").any()]
 
-# %% ../../nbs/api/studies/09_comparison.ipynb #e03a119a
+# %% ../../nbs/api/studies/09_comparison.ipynb #9f9de0ba
 @dataclass(frozen=True, repr=False)
 class Findings:
     "A verdict on each comparison."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONDITION', 'with_conditions', 'arm_name', 'contrasted']
 
-# %% ../../nbs/api/studies/07_conditions.ipynb #1f5c28d3
+# %% ../../nbs/api/studies/07_conditions.ipynb #b071e527
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
@@ -18,7 +18,7 @@ from ..training.common_settings import SYNTHESIS_SETTINGS
 from ..training.generator_settings import GENERATOR_DEFAULTS
 from ..training.settings import AUXILIARY_SETTINGS, DEFAULTS, SCHEME_SETTINGS
 
-# %% ../../nbs/api/studies/07_conditions.ipynb #d9595d9a
+# %% ../../nbs/api/studies/07_conditions.ipynb #9702e943
 CONDITION = ["setup", "task", "scheme"]
 _OF_TASK = [
     name
@@ -104,7 +104,7 @@ def arm_name(task: str, scheme: str, between: str = ", ") -> str:
         return f"{scheme.upper()}{between}{task}"
     return "baseline" if task == "none" else task + ", joint" * (scheme == "joint")
 
-# %% ../../nbs/api/studies/07_conditions.ipynb #33cb6a42
+# %% ../../nbs/api/studies/07_conditions.ipynb #99623e9b
 def contrasted(runs: pd.DataFrame, baseline: Mapping[str, Any]) -> pd.DataFrame:
     "The runs that differ from others in just these settings, with those values as the `baseline`."
     for name in baseline.keys() - set(_of_setup(runs)):

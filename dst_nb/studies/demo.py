@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Demo', 'run_demo']
 
-# %% ../../nbs/api/studies/15_demo.ipynb #be0719e8
+# %% ../../nbs/api/studies/15_demo.ipynb #7e5031ce
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,14 @@ from typing import Any
 import pandas as pd
 
 from ..core.dialogues import Dialogue, domain_of, slots_of
-from ..core.display import format_state
-from ..core.normalise import normalise_state
-from ..core.progress import say
+from ..core.display import format_state, say
+from ..core.text import normalise_state
 from ..data.demo import demo_corpus
 from ..metrics.scores import Scores
 from ..training.run import Run
 from ..training.train import train
 
-# %% ../../nbs/api/studies/15_demo.ipynb #b5380375
+# %% ../../nbs/api/studies/15_demo.ipynb #ba838467
 def _dialogue_to_show(dialogues: list[Dialogue]) -> Dialogue:
     def domains(dialogue: Dialogue) -> set[str]:
         return set(map(domain_of, slots_of([dialogue])))
@@ -51,7 +50,7 @@ def _transcript(run: Run, dialogue: Dialogue) -> str:
         before, wrong_before = state, wrong
     return "\n".join([*lines, f"  final state: {format_state(before)}"])
 
-# %% ../../nbs/api/studies/15_demo.ipynb #79ae7e4f
+# %% ../../nbs/api/studies/15_demo.ipynb #5c43cd0e
 @dataclass(frozen=True)
 class Demo:
     "The two runs' test scores, and a dialogue that one of them tracked."
@@ -74,7 +73,7 @@ class Demo:
             "For real data, try: dst-nb train sim-m --preset quick --out runs/sim-m"
         )
 
-# %% ../../nbs/api/studies/15_demo.ipynb #5d70021e
+# %% ../../nbs/api/studies/15_demo.ipynb #856b3722
 def run_demo(out: Path, **changes: Any) -> Demo:
     "Train, score and show both trackers."
     corpus, runs = demo_corpus(), {}

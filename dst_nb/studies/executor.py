@@ -5,25 +5,25 @@
 # %% auto #0
 __all__ = ['RETRY_SECONDS', 'Agenda', 'run_here']
 
-# %% ../../nbs/api/studies/12_executor.ipynb #bb5c2a91
+# %% ../../nbs/api/studies/12_executor.ipynb #df7d3616
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..core.display import say
 from ..core.errors import listing, warn
-from ..core.progress import say
 from .attempt import Outcome, attempt
 from .store import Store
 from ..training.request import Request
 
-# %% ../../nbs/api/studies/12_executor.ipynb #7d47e875
+# %% ../../nbs/api/studies/12_executor.ipynb #db074b37
 def _time_left(seconds: float, done: float, left: float) -> str:
     if not done:
         return ""
     hours, minutes = divmod(max(1, round(seconds * left / done / 60)), 60)
     return f"; about {f'{hours} h ' * bool(hours)}{minutes} min left"
 
-# %% ../../nbs/api/studies/12_executor.ipynb #9839a78c
+# %% ../../nbs/api/studies/12_executor.ipynb #1e1a831b
 RETRY_SECONDS = 2.0
 
 
@@ -91,7 +91,7 @@ class Agenda:
                 f"The reasons are in {self.store.record}. Run the study again to retry them."
             )
 
-# %% ../../nbs/api/studies/12_executor.ipynb #07e39d39
+# %% ../../nbs/api/studies/12_executor.ipynb #22b6410c
 def run_here(agenda: Agenda) -> None:
     "Work through the agenda in this process. An interrupt stops it."
     while agenda.waiting:

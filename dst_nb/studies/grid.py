@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_RUNS', 'setting_name', 'read_axes', 'Cell', 'expand']
 
-# %% ../../nbs/api/studies/02_grid.ipynb #e61e884f
+# %% ../../nbs/api/studies/02_grid.ipynb #06d98b50
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -16,11 +16,11 @@ import regex
 
 from ..core.errors import DstError, unknown
 from .models import GENERATOR, TRACKER, Model
-from ..synthesis.regimes import METHODS
+from ..synthesis.splicing import METHODS
 from ..training.common_settings import SYNTHESIS_SETTINGS
 from ..training.settings import AUXILIARY_SETTINGS, SCHEME_SETTINGS
 
-# %% ../../nbs/api/studies/02_grid.ipynb #1931cd37
+# %% ../../nbs/api/studies/02_grid.ipynb #b0637940
 MAX_RUNS = 10_000
 _PLURALS = {
     "corpora": "corpus",
@@ -74,7 +74,7 @@ def read_axes(given: Mapping[str, Any], model: Model = TRACKER) -> dict[str, lis
             raise DstError(f"{written} is empty, so there is nothing to run. Give it a value.")
     return axes
 
-# %% ../../nbs/api/studies/02_grid.ipynb #ed87d793
+# %% ../../nbs/api/studies/02_grid.ipynb #c2faeb48
 @dataclass(frozen=True)
 class Cell:
     "One run of a grid: a corpus, a preset and the changes to it."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_name', 'check_cells', 'matching', 'costs']
 
-# %% ../../nbs/api/studies/03_jobs.ipynb #7aad1f2b
+# %% ../../nbs/api/studies/03_jobs.ipynb #e9c380a1
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,13 +19,13 @@ import regex
 from ..core.dialogues import Corpus
 from ..core.errors import DstError, listing, warn
 from ..data.corpora import load_corpus
-from ..data.rows import Classification
+from ..data.tasks import Classification
 from .grid import Cell, read_axes
 from .models import TRACKER, Model
 from ..training.request import Request
 from ..training.settings import Settings
 
-# %% ../../nbs/api/studies/03_jobs.ipynb #671ba764
+# %% ../../nbs/api/studies/03_jobs.ipynb #61b93c31
 def run_name(request: Request[Any]) -> str:
     "Such as `sim-m_roberta-base_mtl-squad_seed0_1a2b3c4d`."
     settings = request.settings
@@ -47,7 +47,7 @@ def run_name(request: Request[Any]) -> str:
         ]
     )
 
-# %% ../../nbs/api/studies/03_jobs.ipynb #2ae8fa2f
+# %% ../../nbs/api/studies/03_jobs.ipynb #c0d46f26
 def check_cells(cells: Iterable[Cell], encoding: str, model: Model = TRACKER) -> dict[str, Request[Any]]:
     "The different runs among the `cells`, by name, with their data read and checked."
     corpora, seedless, requests = dict[Any, Corpus](), dict[Any, Request[Any]](), dict[str, Request[Any]]()
@@ -69,7 +69,7 @@ def check_cells(cells: Iterable[Cell], encoding: str, model: Model = TRACKER) ->
         requests.setdefault(run_name(request), request)
     return requests
 
-# %% ../../nbs/api/studies/03_jobs.ipynb #7fbe0dbc
+# %% ../../nbs/api/studies/03_jobs.ipynb #014765f4
 def _as_text(value: Any) -> str:
     try:
         return f"{float(str(value)):.12g}"
@@ -101,7 +101,7 @@ def matching(
         warn(f"No run of the study has {listing(missed)}, so that part of the filter chose nothing.")
     return found
 
-# %% ../../nbs/api/studies/03_jobs.ipynb #29d914db
+# %% ../../nbs/api/studies/03_jobs.ipynb #45ad5aeb
 def _lap(request: Request[Any]) -> int:
     settings, turns = request.settings, request.record["corpus"]["trained_on"]["turns"]
     return int(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TRACKER', 'GENERATOR', 'MODELS', 'Model', 'model_named']
 
-# %% ../../nbs/api/studies/01_models.ipynb #e69a0fd1
+# %% ../../nbs/api/studies/01_models.ipynb #0fd4172b
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,7 @@ from ..training.generator_settings import GENERATOR_DEFAULTS, make_generator_set
 from ..training.request import Request, make_request
 from ..training.settings import DEFAULTS, make_settings
 
-# %% ../../nbs/api/studies/01_models.ipynb #afb4379d
+# %% ../../nbs/api/studies/01_models.ipynb #127b4c65
 @dataclass(frozen=True)
 class Model:
     "A kind of model: its settings, and how a preset and changes become those and a request."

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['SLOT_COLUMNS', 'published_table', 'published_jga']
 
-# %% ../../nbs/api/studies/08_published.ipynb #57f8bdd3
+# %% ../../nbs/api/studies/08_published.ipynb #9eae2b5b
 from pathlib import PurePath
 
 import pandas as pd
 
 from ..core.errors import DstError
 
-# %% ../../nbs/api/studies/08_published.ipynb #9c3100cf
+# %% ../../nbs/api/studies/08_published.ipynb #b7074033
 _CORPORA = ("sim-m", "sim-r", "woz2", "multiwoz21")
 _JGA = {
     1: {
@@ -84,7 +84,7 @@ def published_table(number: int) -> pd.DataFrame:
         columns,
     )
 
-# %% ../../nbs/api/studies/08_published.ipynb #49d72c59
+# %% ../../nbs/api/studies/08_published.ipynb #1c74b5b5
 def published_jga(corpus: str, encoder: str, aux: str, scheme: str) -> float:
     "The paper's test JGA for a run like this, or NaN if it has none."
     table = _JGA[3 if PurePath(encoder).name.startswith("bert-") else 1]

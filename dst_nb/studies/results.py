@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['HIGH_OOV', 'run_folders', 'Results']
 
-# %% ../../nbs/api/studies/10_results.ipynb #fd541b3e
+# %% ../../nbs/api/studies/10_results.ipynb #c76d04b3
 from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
@@ -32,7 +32,7 @@ from .store import Store, as_text, parsed
 from .summaries import summarise
 from ..training.generator_run import open_run
 
-# %% ../../nbs/api/studies/10_results.ipynb #d6510bae
+# %% ../../nbs/api/studies/10_results.ipynb #34709d04
 def run_folders(path: Path) -> list[Path]:
     "The run folder that `path` is, or those in it or in its `runs`."
     records = (
@@ -66,7 +66,7 @@ def _tables_of_runs(path: Path) -> dict[str, pd.DataFrame]:
         for kind in summaries[0]
     }
 
-# %% ../../nbs/api/studies/10_results.ipynb #042611e8
+# %% ../../nbs/api/studies/10_results.ipynb #c6b284fd
 HIGH_OOV = 30.0
 
 

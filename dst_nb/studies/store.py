@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cell_text', 'as_text', 'parsed', 'Store']
 
-# %% ../../nbs/api/studies/06_store.ipynb #9ce3d799
+# %% ../../nbs/api/studies/06_store.ipynb #1c1278fe
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ from ..core.files import atomic, is_in_use, read_record, write_record
 from .columns import COLUMNS, SCORES
 from .models import MODELS, TRACKER, Model
 
-# %% ../../nbs/api/studies/06_store.ipynb #ce0bf701
+# %% ../../nbs/api/studies/06_store.ipynb #732ab7ee
 def cell_text(value: Any) -> str:
     "A value as we write it in a CSV file."
     if isinstance(value, str):
@@ -67,7 +67,7 @@ def parsed(text: pd.DataFrame) -> pd.DataFrame:
 
     return pd.DataFrame({name: column(name) for name in text.columns})
 
-# %% ../../nbs/api/studies/06_store.ipynb #643813ad
+# %% ../../nbs/api/studies/06_store.ipynb #32fd0cc9
 def _read(folder: Path, model: Model, kind: str) -> pd.DataFrame:
     columns = COLUMNS[model.name][kind]
     if not (path := folder / f"{kind}.csv").is_file():
@@ -94,7 +94,7 @@ def _read(folder: Path, model: Model, kind: str) -> pd.DataFrame:
         ) from error
     return text
 
-# %% ../../nbs/api/studies/06_store.ipynb #2c424f66
+# %% ../../nbs/api/studies/06_store.ipynb #9d5079c0
 @dataclass(frozen=True)
 class Store:
     "The files of one study."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Study']
 
-# %% ../../nbs/api/studies/14_study.ipynb #d8cca885
+# %% ../../nbs/api/studies/14_study.ipynb #cf8ec1d6
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,10 +16,10 @@ import pandas as pd
 
 from ..core.errors import DstError
 from ..core.files import PathLike
-from ..core.processes import process_count
-from ..data.members import Member
-from ..data.own_tasks import TASK_FILES
+from ..core.runtime import process_count
+from ..data.reading import Member
 from ..data.sources import SOURCES
+from ..data.tasks import TASK_FILES
 from .attempt import drop_weights, status_in
 from .cluster import connected, run_on_cluster
 from .conditions import CONDITION, with_conditions
@@ -31,7 +31,7 @@ from .results import Results
 from .store import Store, as_text, parsed
 from ..training.request import Request
 
-# %% ../../nbs/api/studies/14_study.ipynb #05324a36
+# %% ../../nbs/api/studies/14_study.ipynb #3b78e044
 def _beside(folder: Path, name: str, value: Any) -> Any:
     if isinstance(value, list):
         return [_beside(folder, name, each) for each in value]
@@ -47,7 +47,7 @@ def _beside(folder: Path, name: str, value: Any) -> Any:
             return str(path.resolve())
     return value
 
-# %% ../../nbs/api/studies/14_study.ipynb #e5f68a6c
+# %% ../../nbs/api/studies/14_study.ipynb #ba5adc44
 def _listed(requests: Mapping[str, Request[Any]]) -> pd.DataFrame:
     rows = [
         each.record["settings"]
@@ -63,14 +63,14 @@ def _listed(requests: Mapping[str, Request[Any]]) -> pd.DataFrame:
         columns=["run", *CONDITION, "seed"]
     )
 
-# %% ../../nbs/api/studies/14_study.ipynb #808b3ead
+# %% ../../nbs/api/studies/14_study.ipynb #89b3e3f4
 def _shard_of(names: Iterable[str], shard: tuple[int, int]) -> set[str]:
     match shard:
         case [int(index), int(count)] if 0 <= index <= count > 0:
             return set(sorted(names)[(index - 1) % count :: count])
     raise DstError(f"The shard is {shard}, and must be a job's number and the count of jobs, such as 2 of 8.")
 
-# %% ../../nbs/api/studies/14_study.ipynb #6749da5c
+# %% ../../nbs/api/studies/14_study.ipynb #89d127be
 class Study:
     """A grid of runs. The keywords are `corpus`, `preset` and any training setting; a list is an axis.
 

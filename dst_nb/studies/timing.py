@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['matmul_peak', 'time_recipe', 'serve']
 
-# %% ../../nbs/api/studies/16_timing.ipynb #f315817d
+# %% ../../nbs/api/studies/16_timing.ipynb #974eb474
 import json
 import time
 from collections.abc import Callable, Sequence
@@ -17,9 +17,9 @@ from typing import Any
 import psutil
 import torch
 
-from ..core.allocator import keep_freed_memory
 from ..core.dialogues import Dialogue
 from ..core.errors import DstError
+from ..core.runtime import keep_freed_memory
 from ..data.corpora import load_corpus
 from ..models.encoder import Encoder
 from ..models.hardware import default_device, describe_hardware, uses_bf16
@@ -28,7 +28,7 @@ from ..training.fitting import make_loop, new_tracker
 from ..training.loop import Loop, make_optimizer
 from ..training.settings import Settings
 
-# %% ../../nbs/api/studies/16_timing.ipynb #6c3f07c7
+# %% ../../nbs/api/studies/16_timing.ipynb #3b59eef5
 def _wait() -> None:
     if torch.accelerator.is_available():
         torch.accelerator.synchronize()
@@ -55,7 +55,7 @@ def matmul_peak(bf16: bool, seconds: float) -> float:
         times.append(_timed(torch.mm, matrix, matrix))
     return 2 * size**3 / min(times)
 
-# %% ../../nbs/api/studies/16_timing.ipynb #03dd4930
+# %% ../../nbs/api/studies/16_timing.ipynb #089d5ab0
 def _evenly(numbers: Sequence[int], count: int) -> list[int]:
     return [numbers[int((place + 0.5) * len(numbers) / count)] for place in range(count)]
 
@@ -85,7 +85,7 @@ def _time_training(loop: Loop, seconds: float) -> tuple[float, float]:
     tokens = [length for number in chosen for length in lengths[number]]
     return 1 / (_timed(steps, chosen) / len(tokens) + preparation / sum(map(len, lengths))), fmean(tokens)
 
-# %% ../../nbs/api/studies/16_timing.ipynb #fe890c36
+# %% ../../nbs/api/studies/16_timing.ipynb #fbb112a5
 def _live_seconds(tracker: Tracker, dialogues: Sequence[Dialogue], seconds: float) -> list[float]:
     times: list[float] = []
     for dialogue in dialogues:
@@ -100,7 +100,7 @@ def _time_tracking(tracker: Tracker, dialogues: Sequence[Dialogue], seconds: flo
     chosen = dialogues[: ceil(4 * seconds / _timed(tracker.track, dialogues[:4]))]
     return sum(len(dialogue.turns) for dialogue in chosen) / _timed(tracker.track, chosen)
 
-# %% ../../nbs/api/studies/16_timing.ipynb #cabb249b
+# %% ../../nbs/api/studies/16_timing.ipynb #1aaadde5
 def _passes(encoder: Encoder, settings: Settings) -> int:
     device = default_device()
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
@@ -135,7 +135,7 @@ def time_recipe(
         "gpu_bytes": torch.cuda.max_memory_allocated() if device.type == "cuda" else None,
     }
 
-# %% ../../nbs/api/studies/16_timing.ipynb #cea16442
+# %% ../../nbs/api/studies/16_timing.ipynb #e364fb21
 def serve(folder: Path) -> None:
     "Time the recipe that `folder` describes, and write the answer there."
     request = json.loads((folder / "request.json").read_text(encoding="utf-8"))

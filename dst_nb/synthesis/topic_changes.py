@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Lexicon', 'TopicChange', 'mine_topic_changes', 'first_values', 'rewritten']
 
-# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #9ac86f3b
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #c30e2c68
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +14,12 @@ from itertools import pairwise
 import regex
 
 from ..core.dialogues import Dialogue, State, Turn, domain_of
-from ..core.mentions import find_mentions
-from ..core.normalise import DONTCARE, fold, normalise
+from ..core.text import DONTCARE, find_mentions, fold, normalise
 from ..preprocessing.domains import Pair, openings
-from ..preprocessing.schema import YES_NO
+from ..preprocessing.schema import YES_NO, count_values
 from ..preprocessing.swapping import swap_turn
-from ..preprocessing.values import count_values
 
-# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #713b0eeb
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #3037f031
 class Lexicon:
     "The values and the domains of some dialogues, to be looked for in a text."
 
@@ -56,7 +54,7 @@ class Lexicon:
 def _words(text: str) -> tuple[str, ...]:
     return tuple(regex.findall(r"\w+", fold(text)))
 
-# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #a7036f19
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #d3eb4da3
 @dataclass(frozen=True)
 class TopicChange:
     "The user's turn `index` of a dialogue, the `values` that it names, and the reply in the turn after."
@@ -114,7 +112,7 @@ def mine_topic_changes(training: Sequence[Dialogue]) -> dict[Pair, list[TopicCha
                     break
     return dict(found)
 
-# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #552f0e0e
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #306f18db
 def first_values(turns: Sequence[Turn]) -> State:
     "Each slot's first value, where that is one that can be said in place of another."
     first = {slot: value for turn in reversed(turns) for slot, value in (turn.state or {}).items()}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKPOINT_SECONDS', 'Select', 'ScoreAuxiliary', 'Checkpoints', 'epoch_summary', 'ShowProgress']
 
-# %% ../../nbs/api/training/09_callbacks.ipynb #8f3daeab
+# %% ../../nbs/api/training/09_callbacks.ipynb #107772e6
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -14,14 +14,14 @@ from typing import Any
 
 import pandas as pd
 
+from ..core.display import progress_bar, say
 from ..core.files import atomic
-from ..core.progress import progress_bar, say
 from ..models.weights import load_tensors, save_tensors
 from .folder import RunFolder
 from .loop import Callback, Loop, Position
 from .objectives import AuxiliaryStream
 
-# %% ../../nbs/api/training/09_callbacks.ipynb #a99d77b4
+# %% ../../nbs/api/training/09_callbacks.ipynb #a2e00254
 @dataclass
 class Select(Callback):
     "Keeps the best epoch by the first of the scores in `names`, and stops once `patience` epochs fall short."
@@ -49,7 +49,7 @@ class Select(Callback):
             loop.position.stopped = self.patience is not None and behind >= self.patience
             loop.position.epoch_seconds.append(round(loop.clock(), 1))
 
-# %% ../../nbs/api/training/09_callbacks.ipynb #2c6826b8
+# %% ../../nbs/api/training/09_callbacks.ipynb #ca62dc84
 @dataclass
 class ScoreAuxiliary(Callback):
     "Adds the auxiliary task's dev score to the history."
@@ -62,7 +62,7 @@ class ScoreAuxiliary(Callback):
         if loop.position.step == last_epoch * phase.steps_per_epoch:
             loop.position.history[-1]["aux_score"] = self.stream.score()
 
-# %% ../../nbs/api/training/09_callbacks.ipynb #83fc04db
+# %% ../../nbs/api/training/09_callbacks.ipynb #41de86bb
 CHECKPOINT_SECONDS = 300.0
 
 
@@ -107,7 +107,7 @@ class Checkpoints(Callback):
         save_tensors(self.folder.checkpoint, tensors, json.dumps(asdict(loop.position)))
         self._saved_at = time.monotonic()
 
-# %% ../../nbs/api/training/09_callbacks.ipynb #00a4e478
+# %% ../../nbs/api/training/09_callbacks.ipynb #eab44159
 _SHOWN = {
     "loss": "loss {:.3f}",
     "aux_loss": "auxiliary loss {:.3f}",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SYNTHESIS_SETTINGS', 'AnySettings', 'CommonSettings', 'from_preset']
 
-# %% ../../nbs/api/training/01_common_settings.ipynb #d12b65af
+# %% ../../nbs/api/training/01_common_settings.ipynb #56c3c6db
 import os
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from ..core.errors import DstError, first_fault, unknown
-from ..synthesis.regimes import Regime
+from ..synthesis.splicing import Regime
 
-# %% ../../nbs/api/training/01_common_settings.ipynb #60391d85
+# %% ../../nbs/api/training/01_common_settings.ipynb #709a4c7f
 class CommonSettings(BaseModel):
     "The settings that the loop and the choice of data read."
 
@@ -66,7 +66,7 @@ class CommonSettings(BaseModel):
 
 SYNTHESIS_SETTINGS = ("k", "percent_copy", "chain", "synth_seed")
 
-# %% ../../nbs/api/training/01_common_settings.ipynb #20f363a1
+# %% ../../nbs/api/training/01_common_settings.ipynb #363090e7
 AnySettings = TypeVar("AnySettings", bound=CommonSettings)
 
 

@@ -5,23 +5,23 @@
 # %% auto #0
 __all__ = ['Course', 'follow']
 
-# %% ../../nbs/api/training/12_course.ipynb #af95e5f9
+# %% ../../nbs/api/training/12_course.ipynb #1865b6c7
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..core.display import say
 from ..core.errors import CannotWrite, DstError
 from ..core.files import write_record
-from ..core.progress import say
 from ..models.hardware import describe_hardware
 from .callbacks import Checkpoints, Select, ShowProgress
 from .first_phase import SharedFirstPhase
 from .folder import RunFolder
 from .loop import Callback, Loop
 
-# %% ../../nbs/api/training/12_course.ipynb #3ff28da1
+# %% ../../nbs/api/training/12_course.ipynb #bf3ff1e5
 @dataclass(frozen=True)
 class Course:
     "A model that is ready to train. `measure` gives its dev `scores`, and the first picks the best epoch."
@@ -35,7 +35,7 @@ class Course:
     first_phase: SharedFirstPhase | None = None
     watchers: Sequence[Callback] = ()
 
-# %% ../../nbs/api/training/12_course.ipynb #4a51dd5c
+# %% ../../nbs/api/training/12_course.ipynb #21301ea1
 def _what_is_kept(folder: RunFolder) -> str:
     if folder.checkpoint.exists():
         return f"The last checkpoint in {folder.path} is whole, and the same command resumes from it."
@@ -62,7 +62,7 @@ def _train(course: Course, folder: RunFolder, progress: bool) -> None:
         write_record(folder.result, select.best(loop.position.history) | times)
         folder.checkpoint.unlink()
 
-# %% ../../nbs/api/training/12_course.ipynb #55cad9b4
+# %% ../../nbs/api/training/12_course.ipynb #f92bea34
 def follow(course: Course, folder: RunFolder, record: dict[str, Any], progress: bool) -> None:
     "Train the run that `record` describes into `folder`, from its checkpoint if it has one."
     processes = course.loop.processes

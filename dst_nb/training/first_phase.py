@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SharedFirstPhase']
 
-# %% ../../nbs/api/training/11_first_phase.ipynb #b00ef37a
+# %% ../../nbs/api/training/11_first_phase.ipynb #84238773
 import json
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from ..models.weights import load_tensors, save_tensors
 from .loop import Callback, Loop, Position
 from .request import first_phase_name
 
-# %% ../../nbs/api/training/11_first_phase.ipynb #b2b003e3
+# %% ../../nbs/api/training/11_first_phase.ipynb #4567c531
 class SharedFirstPhase(Callback):
     "Keeps the result of the first phase in `folder`, for the run that `record` describes and its like."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['new_tracker', 'make_loop', 'tracker_course']
 
-# %% ../../nbs/api/training/16_fitting.ipynb #4e5c92c5
+# %% ../../nbs/api/training/16_fitting.ipynb #241ed414
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from torch import nn
 from transformers import AutoModel
 
 from ..core.dialogues import Dialogue
-from ..data.rows import AuxiliaryTask
+from ..data.tasks import AuxiliaryTask
 from ..metrics.scores import score_predictions
 from ..models.encoder import Encoder, encoder_config, load_encoder
 from ..models.hardware import seeded
@@ -30,7 +30,7 @@ from .request import Request
 from .schedules import plan
 from .settings import Settings
 
-# %% ../../nbs/api/training/16_fitting.ipynb #a1eedc81
+# %% ../../nbs/api/training/16_fitting.ipynb #882151c1
 def _trained_encoder(run: Path, settings: Settings) -> Encoder:
     "The encoder of a run's tracker, in full precision and without its heads."
     folder, prefix = model_folder(run), "encoder."
@@ -56,7 +56,7 @@ def new_tracker(settings: Settings, dialogues: Sequence[Dialogue]) -> Tracker:
     with seeded(settings.seed, "heads"):
         return Tracker(encoder, learn_schema(dialogues, settings), settings)
 
-# %% ../../nbs/api/training/16_fitting.ipynb #89d83abf
+# %% ../../nbs/api/training/16_fitting.ipynb #77cf6f84
 def make_loop(
     tracker: Tracker,
     dialogues: Sequence[Dialogue],
@@ -76,7 +76,7 @@ def make_loop(
         model, plan(settings, stream, auxiliary, spans), settings, [ScoreAuxiliary(auxiliary), *callbacks]
     )
 
-# %% ../../nbs/api/training/16_fitting.ipynb #65f2bc58
+# %% ../../nbs/api/training/16_fitting.ipynb #5ec1ef70
 def tracker_course(request: Request[Settings], live: bool, first_phases: Path | None) -> Course:
     "All that it takes to train a tracker. ITFT may share `first_phases`."
     settings, dev, watchers = request.settings, request.dev, [LiveCurves()] if live else []

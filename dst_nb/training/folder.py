@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RunFolder']
 
-# %% ../../nbs/api/training/08_folder.ipynb #afd4673f
+# %% ../../nbs/api/training/08_folder.ipynb #05940897
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from ..core.files import is_in_use, read_record, write_record
 from .generator_settings import GENERATOR_DEFAULTS
 from .settings import DEFAULTS
 
-# %% ../../nbs/api/training/08_folder.ipynb #f13acffc
+# %% ../../nbs/api/training/08_folder.ipynb #2056fc26
 def _identity(record: dict[str, Any]) -> dict[str, Any]:
     data = {f"{part} data": digest[:12] for part, digest in record["fingerprints"].items()}
     model = record.get("model", "tracker")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['pretrained_seq2seq', 'new_generator', 'generator_course']
 
-# %% ../../nbs/api/training/20_generator_fitting.ipynb #ecce6bdb
+# %% ../../nbs/api/training/20_generator_fitting.ipynb #af6b9b8e
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from .loop import Loop
 from .request import Request
 from .schedules import main_phase
 
-# %% ../../nbs/api/training/20_generator_fitting.ipynb #1d4b435c
+# %% ../../nbs/api/training/20_generator_fitting.ipynb #7413e383
 def _from_scratch(settings: GeneratorSettings, dialogues: Sequence[Dialogue]) -> tuple[Any, Any]:
     tokenizer, width = learn_tokenizer(dialogues, settings.vocabulary), settings.width
     shape = {"layers": settings.layers, "attention_heads": width // 32, "ffn_dim": settings.feed_forward}
@@ -70,7 +70,7 @@ def new_generator(settings: GeneratorSettings, dialogues: Sequence[Dialogue]) ->
         )
     return Generator(*parts, settings)
 
-# %% ../../nbs/api/training/20_generator_fitting.ipynb #1cbd156f
+# %% ../../nbs/api/training/20_generator_fitting.ipynb #2be9cd64
 def generator_course(request: Request[GeneratorSettings]) -> Course:
     "All that it takes to train a generator. It never reads the test split."
     settings, generator = request.settings, new_generator(request.settings, request.training)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEV_SCORES', 'length_cut', 'GeneratorStream']
 
-# %% ../../nbs/api/training/19_generator_objective.ipynb #507116e0
+# %% ../../nbs/api/training/19_generator_objective.ipynb #a0cc1623
 from collections import Counter
 from collections.abc import Sequence
 from random import Random
@@ -24,7 +24,7 @@ from ..models.vocabulary import ReplyExample
 from .generator_settings import GeneratorSettings
 from .streams import Stream
 
-# %% ../../nbs/api/training/19_generator_objective.ipynb #bfeaba2f
+# %% ../../nbs/api/training/19_generator_objective.ipynb #3f01cb38
 def length_cut(lengths: Sequence[int], multi: Sequence[bool]) -> int:
     "The length from which guessing multi-domain is right most often."
     gain, best, cut, running = Counter[int](), 0, max(lengths) + 1, 0
@@ -35,7 +35,7 @@ def length_cut(lengths: Sequence[int], multi: Sequence[bool]) -> int:
             best, cut = running, length
     return cut
 
-# %% ../../nbs/api/training/19_generator_objective.ipynb #4814497d
+# %% ../../nbs/api/training/19_generator_objective.ipynb #7fc3b656
 DEV_SCORES = (
     "dev_bleu",
     "dev_bleu_sng",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['make_generator_request', 'GeneratorRun', 'open_run', 'carry_out_generator', 'train_generator']
 
-# %% ../../nbs/api/training/21_generator_run.ipynb #5beec1b4
+# %% ../../nbs/api/training/21_generator_run.ipynb #19c7192f
 import json
 from collections.abc import Mapping
 from functools import cached_property
@@ -17,10 +17,10 @@ import pandas as pd
 from ..core.dialogues import Corpus, sample_of
 from ..core.errors import DstError
 from ..core.files import PathLike, write_lines
-from ..core.processes import is_first_process
+from ..core.runtime import is_first_process
 from ..data.corpora import load_corpus
 from ..metrics.bleu import Bleu, score_replies
-from ..preprocessing.replies import replies
+from ..preprocessing.domains import replies
 from .generator_settings import GeneratorSettings, make_generator_settings
 from .opened import OpenedRun, model_of
 from .request import Request, data_request
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from dst_nb.models.generator import Generator
     from dst_nb.training.course import Course
 
-# %% ../../nbs/api/training/21_generator_run.ipynb #cb32a01b
+# %% ../../nbs/api/training/21_generator_run.ipynb #fd27f099
 def make_generator_request(
     given: Corpus, preset: str, changes: Mapping[str, Any]
 ) -> Request[GeneratorSettings]:
@@ -57,7 +57,7 @@ def make_generator_request(
             )
     return request
 
-# %% ../../nbs/api/training/21_generator_run.ipynb #5769b813
+# %% ../../nbs/api/training/21_generator_run.ipynb #5024df21
 class GeneratorRun(OpenedRun):
     "A generator's run in its folder. `train_generator` returns one, and `GeneratorRun(path)` opens one."
 
@@ -108,7 +108,7 @@ class GeneratorRun(OpenedRun):
             ),
         ]
 
-# %% ../../nbs/api/training/21_generator_run.ipynb #05c0f448
+# %% ../../nbs/api/training/21_generator_run.ipynb #4ee1dd8d
 def open_run(path: PathLike) -> Run | GeneratorRun:
     "The run at `path`, whichever model it trained."
     return GeneratorRun(path) if model_of(path) == "generator" else Run(path)

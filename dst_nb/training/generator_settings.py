@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GENERATOR_DEFAULTS', 'GENERATOR_PRESETS', 'GeneratorSettings', 'make_generator_settings']
 
-# %% ../../nbs/api/training/18_generator_settings.ipynb #d2828386
+# %% ../../nbs/api/training/18_generator_settings.ipynb #e4be8851
 from typing import Any, Literal
 
 from pydantic import Field
@@ -13,7 +13,7 @@ from pydantic import Field
 from ..models.settings import ReplySettings
 from .common_settings import CommonSettings, from_preset
 
-# %% ../../nbs/api/training/18_generator_settings.ipynb #ccb41745
+# %% ../../nbs/api/training/18_generator_settings.ipynb #2de587f6
 class GeneratorSettings(CommonSettings, ReplySettings):
     "The settings of one run of the response generator."
 
@@ -43,7 +43,7 @@ class GeneratorSettings(CommonSettings, ReplySettings):
 
 GENERATOR_DEFAULTS = GeneratorSettings().model_dump()
 
-# %% ../../nbs/api/training/18_generator_settings.ipynb #0613403f
+# %% ../../nbs/api/training/18_generator_settings.ipynb #33c14888
 GENERATOR_PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "quick": {

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['history_figure', 'LiveCurves']
 
-# %% ../../nbs/api/training/15_live.ipynb #6607e762
+# %% ../../nbs/api/training/15_live.ipynb #e66213d2
 import io
 import sys
 import time
@@ -20,7 +20,7 @@ from ..core.display import PALETTE
 from ..core.errors import DstError
 from .loop import Callback, Loop
 
-# %% ../../nbs/api/training/15_live.ipynb #c89a023e
+# %% ../../nbs/api/training/15_live.ipynb #7e7316b3
 def history_figure(history: Sequence[dict[str, Any]], steps: int) -> Figure:
     "The history so far, on axes that have room for all the `steps`."
     rows = pd.DataFrame(
@@ -40,7 +40,7 @@ def history_figure(history: Sequence[dict[str, Any]], steps: int) -> Figure:
     losses.legend(frameon=False)
     return figure
 
-# %% ../../nbs/api/training/15_live.ipynb #23e57b87
+# %% ../../nbs/api/training/15_live.ipynb #d173ccce
 class LiveCurves(Callback):
     "Keeps one picture of the history up to date."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Position', 'Callback', 'make_optimizer', 'Loop']
 
-# %% ../../nbs/api/training/07_loop.ipynb #7bce84cf
+# %% ../../nbs/api/training/07_loop.ipynb #7be86a29
 import math
 import time
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from .parallel import Processes
 from .schedules import Phase
 from .streams import Stream
 
-# %% ../../nbs/api/training/07_loop.ipynb #fdba1518
+# %% ../../nbs/api/training/07_loop.ipynb #e341923f
 @dataclass
 class Position:
     "The phase under way, the steps done in it, and the record so far."
@@ -47,7 +47,7 @@ class Callback:
     def after_phase(self, loop: "Loop") -> None:
         "Called however the phase ends."
 
-# %% ../../nbs/api/training/07_loop.ipynb #b716a9a7
+# %% ../../nbs/api/training/07_loop.ipynb #4158d310
 def make_optimizer(model: nn.Module, phase: Phase, weight_decay: float) -> torch.optim.AdamW:
     "A fresh optimizer. Each group keeps its peak rate under `peak`."
     groups: dict[tuple[float, float], list[tuple[str, nn.Parameter]]] = {}
@@ -63,7 +63,7 @@ def make_optimizer(model: nn.Module, phase: Phase, weight_decay: float) -> torch
         fused=True,
     )
 
-# %% ../../nbs/api/training/07_loop.ipynb #6c273168
+# %% ../../nbs/api/training/07_loop.ipynb #42433068
 class Loop:
     "Trains `model` through its `phases`, from `position` on. Parts of it may be `clipped_apart`."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TrackerStream', 'AuxiliaryStream']
 
-# %% ../../nbs/api/training/04_objectives.ipynb #2a39937a
+# %% ../../nbs/api/training/04_objectives.ipynb #a6c64a1c
 from collections.abc import Sequence
 from random import Random
 
@@ -13,19 +13,19 @@ import torch
 from torch import Tensor
 
 from ..core.dialogues import Dialogue, has_acts, without_acts
-from ..data.rows import AuxiliaryTask
+from ..data.tasks import AuxiliaryTask
 from ..models.auxiliary import AuxiliaryExample, AuxiliaryHead, auxiliary_examples, auxiliary_score
 from ..models.encoder import Encoder, Input
 from ..models.examples import TurnExample, cached_examples, turn_examples
 from ..models.hardware import seeded
 from ..models.network import NO_TARGET, Targets
 from ..models.tracker import Tracker
+from ..preprocessing.labels import GATES
 from ..preprocessing.swapping import random_phrases, slots_to_swap, swap_values
-from ..preprocessing.updates import GATES
 from .settings import Settings
 from .streams import Stream
 
-# %% ../../nbs/api/training/04_objectives.ipynb #878776b1
+# %% ../../nbs/api/training/04_objectives.ipynb #a3fc9517
 class TrackerStream(Stream[TurnExample]):
     "The turns of the training dialogues."
 
@@ -93,7 +93,7 @@ class TrackerStream(Stream[TurnExample]):
         )
         return loss
 
-# %% ../../nbs/api/training/04_objectives.ipynb #d9fa7f84
+# %% ../../nbs/api/training/04_objectives.ipynb #749e7384
 class AuxiliaryStream(Stream[AuxiliaryExample]):
     "The rows of an auxiliary task."
 

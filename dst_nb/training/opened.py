@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['model_of', 'OpenedRun']
 
-# %% ../../nbs/api/training/13_opened.ipynb #3e6f34bb
+# %% ../../nbs/api/training/13_opened.ipynb #6a0df41e
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,10 @@ from ..core.dialogues import Corpus, fingerprint
 from ..core.display import html_table
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, read_record, write_record
-from ..data.corpora import load_corpus
-from ..data.holding_out import with_dev
+from ..data.corpora import load_corpus, with_dev
 from .folder import RunFolder
 
-# %% ../../nbs/api/training/13_opened.ipynb #6ad547d3
+# %% ../../nbs/api/training/13_opened.ipynb #9705f03c
 def _reload(trained_on: dict[str, Any], path: Path) -> Corpus:
     if trained_on["source"] is None:
         raise DstError(
@@ -40,7 +39,7 @@ def _reload(trained_on: dict[str, Any], path: Path) -> Corpus:
         warn(f"Splits of {corpus.name} that have changed since {path} was trained: {listing(changed)}.")
     return corpus
 
-# %% ../../nbs/api/training/13_opened.ipynb #68c54cb6
+# %% ../../nbs/api/training/13_opened.ipynb #c24b3b96
 def model_of(path: PathLike) -> str:
     "Whether the run at `path` trained a `tracker` or a `generator`."
     if not (record := Path(path, "run.json").expanduser()).is_file():

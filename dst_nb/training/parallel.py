@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Processes']
 
-# %% ../../nbs/api/training/06_parallel.ipynb #3b3c6192
+# %% ../../nbs/api/training/06_parallel.ipynb #7d8251ed
 import atexit
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -16,9 +16,9 @@ import torch
 from accelerate import PartialState
 from torch import Tensor, distributed, nn
 
-from ..core.processes import process_count
+from ..core.runtime import process_count
 
-# %% ../../nbs/api/training/06_parallel.ipynb #003f9304
+# %% ../../nbs/api/training/06_parallel.ipynb #ef52f6dc
 class _Losses(nn.Module):
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -33,7 +33,7 @@ def _part_in_order() -> None:
     if process_count() > 1 and distributed.is_initialized():
         distributed.destroy_process_group()
 
-# %% ../../nbs/api/training/06_parallel.ipynb #9b664a45
+# %% ../../nbs/api/training/06_parallel.ipynb #91b232de
 class Processes:
     "This process and the others of its launch, if any. `model` is moved to its device."
 

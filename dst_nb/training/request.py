@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Request', 'data_request', 'make_request', 'first_phase_name']
 
-# %% ../../nbs/api/training/10_request.ipynb #21f859d2
+# %% ../../nbs/api/training/10_request.ipynb #3f68c3bd
 import hashlib
 import platform
 from collections.abc import Mapping
@@ -18,14 +18,13 @@ from typing import Any, Generic
 from .. import __version__
 from ..core.dialogues import Corpus, Dialogue, fingerprint, sample_of, slots_of
 from ..core.errors import DstError, warn
-from ..data.holding_out import with_dev
-from ..data.rows import AuxiliaryTask
-from ..data.tasks import load_task
-from ..synthesis.regimes import in_regime
+from ..data.corpora import with_dev
+from ..data.tasks import AuxiliaryTask, load_task
+from ..synthesis.splicing import in_regime
 from .common_settings import AnySettings, CommonSettings
 from .settings import Settings, make_settings
 
-# %% ../../nbs/api/training/10_request.ipynb #9284f886
+# %% ../../nbs/api/training/10_request.ipynb #c37f1269
 def _training(corpus: Corpus, settings: CommonSettings) -> list[Dialogue]:
     share = sample_of(corpus["train"], ceil(settings.train_share * len(corpus["train"])))
     if settings.regime is None:
@@ -38,7 +37,7 @@ def _training(corpus: Corpus, settings: CommonSettings) -> list[Dialogue]:
     }
     return in_regime(Corpus({"train": share}, corpus.name), settings.regime, **recipe)
 
-# %% ../../nbs/api/training/10_request.ipynb #50c9a703
+# %% ../../nbs/api/training/10_request.ipynb #c007f081
 @dataclass(frozen=True)
 class Request(Generic[AnySettings]):
     "All that a run needs. `corpus` has a dev split, and `training` is the dialogues to learn from."
@@ -84,7 +83,7 @@ def data_request(model: str, given: Corpus, preset: str, settings: AnySettings) 
     }
     return Request(corpus, training, None, settings, record)
 
-# %% ../../nbs/api/training/10_request.ipynb #81fd1851
+# %% ../../nbs/api/training/10_request.ipynb #b38d2e6e
 _AUXILIARY_DEV_ROWS = 400
 
 
@@ -119,7 +118,7 @@ def make_request(given: Corpus, preset: str, changes: Mapping[str, Any]) -> Requ
     request.record["fingerprints"]["aux"] = task.fingerprint()
     return replace(request, task=task)
 
-# %% ../../nbs/api/training/10_request.ipynb #7a00fe26
+# %% ../../nbs/api/training/10_request.ipynb #3d1e9f61
 _OF_FIRST_PHASE = (
     *(
         "encoder",

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Run']
 
-# %% ../../nbs/api/training/14_run.ipynb #ad148c11
+# %% ../../nbs/api/training/14_run.ipynb #acc0cf30
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..core.dialogues import Corpus, Dialogue, slots_of, without_acts
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike
-from ..core.processes import is_first_process
+from ..core.runtime import is_first_process
 from ..metrics.scores import Scores, score_predictions
 from ..metrics.scoring import run_values
 from ..preprocessing.swapping import find_open_slots, with_unseen_values
@@ -21,7 +21,7 @@ from .opened import OpenedRun
 if TYPE_CHECKING:
     from dst_nb.models.tracker import Tracker
 
-# %% ../../nbs/api/training/14_run.ipynb #2bc73118
+# %% ../../nbs/api/training/14_run.ipynb #dc7e7953
 def _variant(corpus: Corpus, split: str, swap_values: bool, acts: bool) -> list[Dialogue]:
     dialogues = corpus.labelled(split)
     if swap_values:
@@ -32,7 +32,7 @@ def _variant(corpus: Corpus, split: str, swap_values: bool, acts: bool) -> list[
         dialogues = [without_acts(dialogue) for dialogue in dialogues]
     return dialogues
 
-# %% ../../nbs/api/training/14_run.ipynb #2eba018f
+# %% ../../nbs/api/training/14_run.ipynb #22e6f496
 def _check_slots(dialogues: list[Dialogue], tracked: list[str], own: list[str], name: str) -> None:
     untracked = [slot for slot in slots_of(dialogues) if slot not in tracked]
     if foreign := [slot for slot in untracked if slot not in own]:
@@ -43,7 +43,7 @@ def _check_slots(dialogues: list[Dialogue], tracked: list[str], own: list[str], 
     if untracked:
         warn(f"Slots of {name} that never came up in training count as wrong: {listing(untracked)}.")
 
-# %% ../../nbs/api/training/14_run.ipynb #0414d49a
+# %% ../../nbs/api/training/14_run.ipynb #d701e20e
 class Run(OpenedRun):
     "A tracker's run in its folder. `train` returns one, and `Run(path)` opens one again."
 
@@ -80,7 +80,7 @@ class Run(OpenedRun):
         scores = score_predictions(
             self.tracker.track(dialogues, out=out, progress=progress), self.tracker.slots, title
         )
-        scores._known, scores._dialogues = (
+        scores.known_values, scores.dialogues = (
             run_values(self._folder.path),
             {each.id: each for each in dialogues},
         )

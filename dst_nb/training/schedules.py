@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Phase', 'main_phase', 'plan']
 
-# %% ../../nbs/api/training/05_schedules.ipynb #bb66fdf2
+# %% ../../nbs/api/training/05_schedules.ipynb #e218df75
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
@@ -14,7 +14,7 @@ from .common_settings import CommonSettings
 from .settings import Settings
 from .streams import Stream
 
-# %% ../../nbs/api/training/05_schedules.ipynb #4d5fe960
+# %% ../../nbs/api/training/05_schedules.ipynb #4c9aa664
 @dataclass(frozen=True)
 class Phase:
     "What to train on at each step, and at what rate."
@@ -46,7 +46,7 @@ class Phase:
         rising = int(self.warmup * self.steps)
         return (step + 1) / rising if step < rising else (self.steps - step) / (self.steps - rising)
 
-# %% ../../nbs/api/training/05_schedules.ipynb #5499592f
+# %% ../../nbs/api/training/05_schedules.ipynb #d21c3fd7
 def main_phase(
     settings: CommonSettings, stream: Stream[Any], name: str, head_rate: float | None = None
 ) -> Phase:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AUXILIARY_SETTINGS', 'SCHEME_SETTINGS', 'DEFAULTS', 'PRESETS', 'Settings', 'make_settings']
 
-# %% ../../nbs/api/training/02_settings.ipynb #7c8a61b3
+# %% ../../nbs/api/training/02_settings.ipynb #29e967d2
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -19,7 +19,7 @@ from ..models.settings import TrackerSettings
 from ..preprocessing.schema import usual_history
 from .common_settings import CommonSettings, from_preset
 
-# %% ../../nbs/api/training/02_settings.ipynb #7619707e
+# %% ../../nbs/api/training/02_settings.ipynb #fe6b318b
 class Settings(CommonSettings, TrackerSettings):
     "The settings of one run of the tracker."
 
@@ -89,12 +89,12 @@ class Settings(CommonSettings, TrackerSettings):
             )
         return self
 
-# %% ../../nbs/api/training/02_settings.ipynb #b8e07087
+# %% ../../nbs/api/training/02_settings.ipynb #f6c9b5b0
 AUXILIARY_SETTINGS = ("aux", "scheme", "aux_rows", "aux_encoding", "shuffle_aux_labels")
 SCHEME_SETTINGS = {"mtl": ("mtl_epochs",), "itft": ("itft_epochs", "itft_learning_rate", "itft_seed")}
 DEFAULTS = Settings().model_dump()
 
-# %% ../../nbs/api/training/02_settings.ipynb #72134970
+# %% ../../nbs/api/training/02_settings.ipynb #e77840cc
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "quick": {
@@ -125,7 +125,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-# %% ../../nbs/api/training/02_settings.ipynb #7b76072b
+# %% ../../nbs/api/training/02_settings.ipynb #89a91406
 def _origin(run: str, asked_for: str | None) -> dict[str, str]:
     folder = Path(run).expanduser().resolve()
     if not (folder / "run.json").is_file():
@@ -141,7 +141,7 @@ def _origin(run: str, asked_for: str | None) -> dict[str, str]:
         )
     return {"init_from": str(folder), "encoder": encoder}
 
-# %% ../../nbs/api/training/02_settings.ipynb #15b5d6fd
+# %% ../../nbs/api/training/02_settings.ipynb #86366ed8
 def make_settings(preset: str, corpus: Corpus | None = None, **changes: Any) -> Settings:
     "A preset's settings for `corpus`, with `changes`."
     values = dict[str, Any]()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Example', 'shuffled_batches', 'Stream']
 
-# %% ../../nbs/api/training/03_streams.ipynb #39c8657e
+# %% ../../nbs/api/training/03_streams.ipynb #8486a2f1
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import ceil
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..models.encoder import Input
 
-# %% ../../nbs/api/training/03_streams.ipynb #03631313
+# %% ../../nbs/api/training/03_streams.ipynb #79d4f023
 def shuffled_batches(lengths: Sequence[int], batch_size: int, random: Random) -> list[list[int]]:
     "The numbers of all examples, in random batches of like length."
     order, pool, batches = random.sample(range(len(lengths)), len(lengths)), 20 * batch_size, []
@@ -26,7 +26,7 @@ def shuffled_batches(lengths: Sequence[int], batch_size: int, random: Random) ->
     random.shuffle(batches)
     return batches
 
-# %% ../../nbs/api/training/03_streams.ipynb #6a31bc19
+# %% ../../nbs/api/training/03_streams.ipynb #386e26ef
 class _HasInput(Protocol):
     @property
     def input(self) -> Input: ...

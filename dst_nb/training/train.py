@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['complete', 'carry_out', 'train']
 
-# %% ../../nbs/api/training/17_train.ipynb #a6deff71
+# %% ../../nbs/api/training/17_train.ipynb #e6a92749
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..core.dialogues import Corpus
+from ..core.display import say
 from ..core.files import PathLike, write_record
-from ..core.processes import is_first_process
-from ..core.progress import say
+from ..core.runtime import is_first_process
 from ..data.corpora import load_corpus
-from ..preprocessing.values import known_values
+from ..preprocessing.schema import known_values
 from .folder import RunFolder
 from .request import Request, make_request
 from .run import Run
@@ -26,7 +26,7 @@ from .settings import Settings, make_settings
 if TYPE_CHECKING:
     from dst_nb.training.course import Course
 
-# %% ../../nbs/api/training/17_train.ipynb #3366aaad
+# %% ../../nbs/api/training/17_train.ipynb #86fbd8aa
 def complete(request: Request[Any], out: Path, progress: bool, prepare: Callable[[], "Course"]) -> RunFolder:
     "Do what is left of any run in the folder `out`."
     folder = RunFolder(out.expanduser())
@@ -64,7 +64,7 @@ def carry_out(
     run._corpus = request.corpus
     return run
 
-# %% ../../nbs/api/training/17_train.ipynb #664fcf87
+# %% ../../nbs/api/training/17_train.ipynb #6559d598
 def train(
     corpus: Corpus | PathLike | pd.DataFrame,
     *,

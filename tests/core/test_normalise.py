@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dst_nb.core.mentions import find_mentions, word_edges
-from dst_nb.core.normalise import normalise
+from dst_nb.core.text import find_mentions, normalise, word_edges
 
 SLOTS = st.sampled_from(["", "train-leaveat", "hotel-type", "hotel-parking"])
 TEXTS = st.text() | st.text("0123456789:. apmAPM'-\u00a0\u0301\u00df\u0130")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import dst_nb as dst
 from dst_nb.core.dialogues import Origin, Span
-from dst_nb.data import members
+from dst_nb.data import reading as members
 
 TABLE = 'dialogue_id,turn,system,user,film,note\nd1,0,,"007, at 10:30",007,NA\nd1,1,Price?,2.50,007,2.50\n'
 TURNS = (

@@ -4,7 +4,7 @@ import pytest
 
 import dst_nb as dst
 from dst_nb.core.dialogues import has_acts
-from dst_nb.core.normalise import normalise_state
+from dst_nb.core.text import normalise_state
 from dst_nb.data.reading import MULTIWOZ_SLOTS
 from dst_nb.metrics.description import label_ceiling, oov_rates
 from dst_nb.preprocessing.labels import Labeller

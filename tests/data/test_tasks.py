@@ -2,8 +2,7 @@ import datasets
 import pytest
 
 import dst_nb as dst
-from dst_nb.data.rows import Classification, Question
-from dst_nb.data.tasks import load_task
+from dst_nb.data.tasks import Classification, Question, load_task
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from datasets import Dataset, load_from_disk
 
 import dst_nb as dst
 from dst_nb.core.dialogues import Origin, Span
-from dst_nb.core.normalise import normalise_state
+from dst_nb.core.text import normalise_state
 from dst_nb.data.reading import MULTIWOZ_SLOTS
 from dst_nb.data.tasks import load_task
 from dst_nb.metrics.predictions import Prediction

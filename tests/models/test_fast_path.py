@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import dst_nb as dst
-from dst_nb.core import cache
+from dst_nb.core import files as cache
 from dst_nb.models import examples
 from dst_nb.models.encoder import load_encoder
 from dst_nb.models.hardware import choose_attention
@@ -169,7 +169,7 @@ def test_the_code_digest_follows_the_source(monkeypatch, tmp_path):
 
 def test_the_library_leaves_the_process_settings_alone(trained):
     code = f"""
-import gc, os, torch, dst_nb as dst, dst_nb.core.allocator as allocator
+import gc, os, torch, dst_nb as dst, dst_nb.core.runtime as allocator
 allocator.keep_freed_memory = None
 state = lambda: (torch.get_num_threads(), torch.get_float32_matmul_precision(), gc.get_threshold())
 before = state()

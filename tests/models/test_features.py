@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import dst_nb as dst
-from dst_nb.core.mentions import word_edges
+from dst_nb.core.text import word_edges
 from dst_nb.models.features import Featuriser
 from dst_nb.models.settings import TrackerSettings
 from dst_nb.models.subwords import Splitter
-from dst_nb.preprocessing.updates import Mention
+from dst_nb.preprocessing.labels import Mention
 
 FAMILIES = {
     "sentence-transformers/all-MiniLM-L6-v2": {"hidden_size": 24, "intermediate_size": 8},

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from dst_nb import Dialogue, Turn
 from dst_nb.core.dialogues import Span
-from dst_nb.core.normalise import normalise_state
+from dst_nb.core.text import normalise_state
 from dst_nb.data.demo import simulate
 from dst_nb.preprocessing.labels import Labeller, decode_labels
 from dst_nb.preprocessing.schema import LabelRules, learn_schema

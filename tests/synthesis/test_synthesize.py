@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dst_nb as dst
-from dst_nb.core.mentions import find_mentions
+from dst_nb.core.text import find_mentions
 from dst_nb.metrics.description import label_ceiling
 from dst_nb.preprocessing.domains import count_pairs, label_of, openings
 from dst_nb.preprocessing.labels import Labeller
 from dst_nb.preprocessing.schema import LabelRules, learn_schema
-from dst_nb.synthesis.synthesize import likeness, make_recipe
+from dst_nb.synthesis.splicing import likeness, make_recipe
 from dst_nb.synthesis.topic_changes import mine_topic_changes
 from dst_nb.viz.explorer import Explorer
 
