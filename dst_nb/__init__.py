@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from dst_nb.models.tracker import Tracker
     from dst_nb.preprocessing.domains import relabel
     from dst_nb.studies.benchmark import bench
-    from dst_nb.studies.published import published_table
+    from dst_nb.studies.comparison import published_table
     from dst_nb.studies.results import Results
     from dst_nb.studies.study import Study
     from dst_nb.synthesis.splicing import synthesize
@@ -89,7 +89,7 @@ _MODULES = {
     "load_corpus": "data.corpora",
     "ngram_overlap": "metrics.overlap",
     "plots": "viz",
-    "published_table": "studies.published",
+    "published_table": "studies.comparison",
     "relabel": "preprocessing.domains",
     "report": "viz.report",
     "save_corpus": "data.jsonl",

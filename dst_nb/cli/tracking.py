@@ -64,7 +64,7 @@ def train(
     as_json: JsonOption = False,
 ) -> None:
     "Train a tracker or a response generator, or resume a run that was cut off."
-    from dst_nb.studies.models import GENERATOR, model_named
+    from dst_nb.studies.grid import GENERATOR, model_named
 
     flags: dict[str, Any] = {
         "encoder": encoder,

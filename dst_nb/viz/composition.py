@@ -19,9 +19,9 @@ from matplotlib.lines import Line2D
 from ..core.display import PALETTE
 from ..core.errors import DstError, unknown
 from ..preprocessing.domains import domains_label
-from ..studies.columns import SCORES
-from ..studies.published import published_table
+from ..studies.comparison import published_table
 from ..studies.results import Results
+from ..studies.tables import SCORES
 from .style import canvas, colour_of, heading, plain, rows_of
 
 # %% ../../nbs/api/viz/04_composition.ipynb #fff84222

@@ -14,10 +14,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ..core.errors import unknown
-from ..studies.columns import SCORES
 from ..studies.comparison import compare_seeds, main_metric, summarise_seeds
-from ..studies.conditions import CONDITION
+from ..studies.grid import CONDITION
 from ..studies.results import HIGH_OOV, Results
+from ..studies.tables import SCORES
 from .style import MARKERS, canvas, heading, nothing_to_show, plain, rows_of
 
 # %% ../../nbs/api/viz/02_out_of_task.ipynb #e8b4ce7e

@@ -22,10 +22,9 @@ from ..core.display import html_table
 from ..core.errors import DstError
 from ..core.files import PathLike, atomic, write_lines
 from ..metrics.scoring import score
-from ..studies.comparison import main_metric
-from ..studies.published import published_table
+from ..studies.comparison import main_metric, published_table, scored_metric
 from ..studies.results import Results, run_folders
-from ..studies.store import cell_text
+from ..studies.tables import cell_text
 from . import plots
 from .curves import LARGE_TASK
 from .style import PAGE
@@ -86,7 +85,7 @@ Item = str | tuple[str, Any]
 
 
 def scored_split(results: Results) -> str:
-    return results._metric().partition("_")[0]
+    return scored_metric(results.runs).partition("_")[0]
 
 
 def has_predictions(run: Path, split: str) -> bool:
@@ -117,7 +116,7 @@ def _overview(results: Results, path: Path) -> Iterator[Item]:
 
 def _scores(results: Results) -> Iterator[Item]:
     metric, compared = (
-        results._metric(),
+        scored_metric(results.runs),
         (results.runs["scheme"] != "baseline").any() and len(results.runs) > 1,
     )
     yield "Scores by condition", results.table(metric)
@@ -171,8 +170,8 @@ def _sources(results: Results) -> Iterator[Item]:
 def _composition(results: Results) -> Iterator[Item]:
     with suppress(DstError):  # raised where there are no regimes to compare
         results = results.against(regime="SNG")
-        yield "Scores by regime", results.table(results._metric())
-        yield "", results.findings(results._metric())
+        yield "Scores by regime", results.table(scored_metric(results.runs))
+        yield "", results.findings(scored_metric(results.runs))
     for setup in results.domains.loc[results.domains["domains"] > 1, "setup"].unique():
         yield f"Scores by the domains so far, {setup}", plots.by_domains(results, setup=setup)
 
@@ -192,7 +191,7 @@ def _generators(results: Results) -> Iterator[Item]:
         if runs["alpha"].nunique() > 1:
             yield (
                 f"BLEU against alpha, {setup}",
-                plots.alpha_sweep(results, results._metric(), setup=str(setup)),
+                plots.alpha_sweep(results, scored_metric(results.runs), setup=str(setup)),
             )
             yield f"The discriminator, {setup}", plots.discriminator(results, setup=str(setup))
 

@@ -22,7 +22,7 @@ from matplotlib.axes import Axes
 
 from ..core.display import PALETTE
 from ..core.errors import DstError, unknown
-from ..studies.conditions import arm_name
+from ..studies.grid import arm_name
 from ..studies.results import Results
 
 # %% ../../nbs/api/viz/01_style.ipynb #6a05babc

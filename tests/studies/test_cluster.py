@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 import dst_nb as dst
 from dst_nb.studies import cluster, executor
-from dst_nb.studies.store import Store
 from dst_nb.studies.study import _shard_of
+from dst_nb.studies.tables import Store
 
 
 def wait_for(condition, seconds=120):
