@@ -328,6 +328,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'dst_nb/metrics/predictions.py'),
                                             'dst_nb.metrics.predictions._without_gaps': ( 'api/metrics/predictions.html#_without_gaps',
                                                                                           'dst_nb/metrics/predictions.py'),
+                                            'dst_nb.metrics.predictions.check_predictions_path': ( 'api/metrics/predictions.html#check_predictions_path',
+                                                                                                   'dst_nb/metrics/predictions.py'),
                                             'dst_nb.metrics.predictions.dialogues_for': ( 'api/metrics/predictions.html#dialogues_for',
                                                                                           'dst_nb/metrics/predictions.py'),
                                             'dst_nb.metrics.predictions.make_prediction': ( 'api/metrics/predictions.html#make_prediction',

@@ -95,6 +95,8 @@ class Scores:
         title: str,
         slot_count: int | None,
         variants: Variants | None,
+        known_values: Known | None,
+        dialogues: Mapping[str, Dialogue],
     ) -> None:
         if not predictions:
             raise DstError("There are no turns to score.")
@@ -103,8 +105,8 @@ class Scores:
             compared(predictions, variants),
             variants is None,
         )
-        self.known_values: Known | None = None
-        self.dialogues: Mapping[str, Dialogue] = {}
+        self.known_values = known_values
+        self.dialogues = dialogues
         self.lenient: Scores | None = None
         self.title, self.turns, self.slot_count = (
             title,
@@ -165,11 +167,16 @@ def score_predictions(
     title: str = "Scores",
     slot_count: int | None = None,
     variants: Variants | None = None,
+    *,
+    known_values: Known | None = None,
+    dialogues: Mapping[str, Dialogue] | None = None,
 ) -> Scores:
     "Score predictions over the `slots` and any others in their gold. `variants` add a lenient score."
-    scores = Scores(predictions, slots, title, slot_count, None)
+    scores = Scores(predictions, slots, title, slot_count, None, known_values, dialogues or {})
     if variants is not None:
-        scores.lenient = Scores(predictions, slots, f"{title}, lenient", slot_count, variants)
+        scores.lenient = Scores(
+            predictions, slots, f"{title}, lenient", slot_count, variants, known_values, dialogues or {}
+        )
     return scores
 
 # %% ../../nbs/api/metrics/05_scores.ipynb #e4a3651f

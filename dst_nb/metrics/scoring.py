@@ -126,12 +126,8 @@ def score(
         found = with_gold(found, dialogues, common, f"{name} and {corpus.name}")
         if known is None and "train" in corpus and is_labelled(corpus["train"]):
             known = known_values(corpus["train"])
-    scores = score_predictions(
-        found, slots, name, slot_count, None if variants is None else read_variants(variants, encoding)
-    )
-    for each in filter(None, (scores, scores.lenient)):
-        each.known_values, each.dialogues = known, dialogues
-    return scores
+    table = None if variants is None else read_variants(variants, encoding)
+    return score_predictions(found, slots, name, slot_count, table, known_values=known, dialogues=dialogues)
 
 # %% ../../nbs/api/metrics/06_scoring.ipynb #2e8a85b9
 def on_the_same_turns(first: Scores, second: Scores, common: bool) -> tuple[Scores, Scores]:
@@ -139,10 +135,18 @@ def on_the_same_turns(first: Scores, second: Scores, common: bool) -> tuple[Scor
     ours = {(each.dialogue_id, each.turn): each for each in first.predictions}
     place = f"{second.title} and {first.title}"
     theirs = match_turns(renamed(second.predictions, {name for name, _ in ours}), ours, common, place)
-    count = max(first.slot_count, second.slot_count)
+    count = max(first.slot_count, second.slot_count) or None
     both = [
-        score_predictions(each, slot_count=count)
-        for each in ([ours[each.dialogue_id, each.turn] for each in theirs], theirs)
+        score_predictions(
+            predictions,
+            slot_count=count,
+            known_values=own.known_values,
+            dialogues=own.dialogues or other.dialogues,
+        )
+        for predictions, own, other in (
+            ([ours[each.dialogue_id, each.turn] for each in theirs], first, second),
+            (theirs, second, first),
+        )
     ]
     if differing := sum(
         one.gold != other.gold for one, other in zip(both[0]._turns, both[1]._turns, strict=True)
