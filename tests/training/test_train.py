@@ -125,6 +125,6 @@ def test_two_trainings_cannot_share_a_folder(small_corpus, brief, tmp_path):
 
 
 def test_a_run_from_a_later_release_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format_version": 2}')
+    (tmp_path / "run.json").write_text('{"format_version": 99}')
     with pytest.raises(dst.DstError, match="later release"):
         dst.Run(tmp_path)
