@@ -10,12 +10,11 @@ import sys
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
-from itertools import takewhile
 from traceback import walk_stack
 
 from pydantic import ValidationError
 
-# %% ../../nbs/api/core/01_errors.ipynb #55f89276
+# %% ../../nbs/api/core/01_errors.ipynb #05643f36
 class DstError(Exception):
     "Bad input or a bad request. The message says what to change."
 
@@ -23,32 +22,36 @@ class DstError(Exception):
 class CannotWrite(DstError):
     "A file could not be written, and what was there before is as it was."
 
-
+# %% ../../nbs/api/core/01_errors.ipynb #17a7a6e6
 class DstWarning(UserWarning):
     "Something was skipped or repaired, and the work went on."
 
 
 def warn(message: str) -> None:
     "Issue a `DstWarning` that points at the user's line, and not at ours."
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
-    ours = sum(1 for _ in takewhile(lambda name: name.partition(".")[0] in ("dst_nb", "contextlib"), modules))
-    warnings.warn(message, DstWarning, stacklevel=ours + 1)
+    level = 1
+    for frame, _ in walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("dst_nb", "contextlib"):
+            break
+        level += 1
+    warnings.warn(message, DstWarning, stacklevel=level)
 
-# %% ../../nbs/api/core/01_errors.ipynb #a0025298
+# %% ../../nbs/api/core/01_errors.ipynb #d552277f
 def listing(names: Iterable[str], most: int = 5) -> str:
     "The first few names, and how many more there are."
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
-# %% ../../nbs/api/core/01_errors.ipynb #7e0600c3
+# %% ../../nbs/api/core/01_errors.ipynb #933d466d
 def unknown(kind: str, name: str, known: Iterable[str]) -> DstError:
     "The error for a `name` that is not among the `known` ones."
     known = list(known)
-    guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, known, n=1))
+    matches = get_close_matches(name, known, n=1)
+    guess = f" Did you mean {matches[0]!r}?" if matches else ""
     return DstError(f"Unknown {kind} {name!r}.{guess} Choose from: {', '.join(known)}.")
 
-# %% ../../nbs/api/core/01_errors.ipynb #32d7e9a9
+# %% ../../nbs/api/core/01_errors.ipynb #b7c1a138
 def first_fault(error: ValidationError) -> str:
     "One line for a failed validation."
     fault = error.errors()[0]
