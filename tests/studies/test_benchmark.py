@@ -1,14 +1,13 @@
-import json
-
 import pytest
 
 import dst_nb as dst
 
+from ..release.surface import broken, recorded, run_bench
 
-def test_the_table_is_consistent(tiny_encoder, cli):
-    result = json.loads(
-        cli("bench", "--corpus", "demo", "--encoder", tiny_encoder, "--seconds", 0.1, "--json")[1]
-    )
+
+def test_the_table_is_consistent_and_has_all_that_the_release_had(tiny_encoder):
+    result, surface = run_bench(tiny_encoder)
+    assert broken(recorded("bench"), surface) == []
     ours, reference, whole = (result["recipes"][name] for name in ("default", "reference", "whole_history"))
     for work in ("train", "evaluate"):
         speeds = [row[f"{work}_turns_per_second"] for row in (ours, reference)]
