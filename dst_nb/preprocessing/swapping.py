@@ -17,14 +17,14 @@ from ..core.text import DONTCARE, find_mentions, fold, normalise
 from ..data.demo import invent_name
 from .schema import MANY_VALUES, count_values, paraphrased_shares, spelt_out
 
-# %% ../../nbs/api/preprocessing/03_swapping.ipynb #80524b52
+# %% ../../nbs/api/preprocessing/03_swapping.ipynb #28931374
 def _open_shares(dialogues: Sequence[Dialogue]) -> dict[str, float]:
-    named = {
-        slot
-        for slot, values in count_values(dialogues).items()
-        if len(values) >= MANY_VALUES
-        and sum(fold(value)[0].isalpha() for value in values) >= 0.75 * len(values)
-    }
+    "The open slots, each with its share of paraphrased values."
+    named = set()
+    for slot, values in count_values(dialogues).items():
+        names = [value for value in values if fold(value)[0].isalpha()]
+        if len(values) >= MANY_VALUES and len(names) >= 0.75 * len(values):
+            named.add(slot)
     return {slot: share for slot, share in paraphrased_shares(dialogues, named).items() if share <= 0.1}
 
 
@@ -32,32 +32,37 @@ def find_open_slots(dialogues: Sequence[Dialogue]) -> list[str]:
     "Slots with many values, 3 in 4 of which start with a letter, that are spelt out 9 times in 10."
     return list(_open_shares(dialogues))
 
-# %% ../../nbs/api/preprocessing/03_swapping.ipynb #d5a28e6c
+# %% ../../nbs/api/preprocessing/03_swapping.ipynb #0ff04ec6
 def slots_to_swap(training: Sequence[Dialogue]) -> list[str]:
     "The open slots that are paraphrased under 1 time in 100, or whose value is new 1 time in 10."
     counts = count_values(training)
-    novel = {
-        slot for slot, values in counts.items() if list(values.values()).count(1) >= 0.1 * values.total()
-    }
-    return [slot for slot, share in _open_shares(training).items() if share < 0.01 or slot in novel]
+    once = {slot: list(values.values()).count(1) for slot, values in counts.items()}
+    shares = _open_shares(training)
+    return [slot for slot in shares if shares[slot] < 0.01 or once[slot] >= 0.1 * counts[slot].total()]
 
-# %% ../../nbs/api/preprocessing/03_swapping.ipynb #e39cb677
-def _swap_text(turn: Turn, speaker: Speaker, swaps: Mapping[str, str]) -> tuple[str, list[Span]]:
-    text, edits = turn.text(speaker), list[tuple[int, int, str]]()
+# %% ../../nbs/api/preprocessing/03_swapping.ipynb #5c35c638
+def _edits(text: str, swaps: Mapping[str, str]) -> list[tuple[int, int, str]]:
+    "The start, end and new words of each replacement, from right to left so that offsets stay valid."
+    edits: list[tuple[int, int, str]] = []
     for old in sorted(swaps, key=len, reverse=True):
         for start, end in find_mentions(text, old):
             if not any(start < other_end and other_start < end for other_start, other_end, _ in edits):
                 edits.append((start, end, swaps[old]))
+    return sorted(edits, reverse=True)
+
+# %% ../../nbs/api/preprocessing/03_swapping.ipynb #855b968c
+def _moved(span: Span, since: int, shift: int) -> Span:
+    start, end = (offset + shift if offset >= since else offset for offset in (span.start, span.end))
+    return replace(span, start=start, end=end)
+
+
+def _swap_text(turn: Turn, speaker: Speaker, swaps: Mapping[str, str]) -> tuple[str, list[Span]]:
+    text = turn.text(speaker)
     spans = [span for span in turn.spans if span.speaker == speaker]
-    for start, end, new in sorted(edits, reverse=True):
-        text, shift = text[:start] + new + text[end:], len(new) - (end - start)
-        spans = [
-            replace(
-                span, start=span.start + shift * (span.start >= end), end=span.end + shift * (span.end >= end)
-            )
-            for span in spans
-            if not (start < span.start < end or start < span.end < end)
-        ]
+    for start, end, new in _edits(text, swaps):
+        text = text[:start] + new + text[end:]
+        whole = [span for span in spans if not (start < span.start < end or start < span.end < end)]
+        spans = [_moved(span, end, len(new) - (end - start)) for span in whole]
     return text, spans
 
 
@@ -67,21 +72,12 @@ def swap_turn(turn: Turn, swaps: Mapping[str, str]) -> Turn:
     def swapped(state: State | None) -> State | None:
         return state and {slot: swaps.get(normalise(value), value) for slot, value in state.items()}
 
-    (system, system_spans), (user, user_spans) = (
-        _swap_text(turn, "system", swaps),
-        _swap_text(turn, "user", swaps),
-    )
-    spans = (*system_spans, *user_spans)
-    return replace(
-        turn,
-        system=system,
-        user=user,
-        state=swapped(turn.state),
-        informed=swapped(turn.informed),
-        spans=spans,
-    )
+    system, system_spans = _swap_text(turn, "system", swaps)
+    user, user_spans = _swap_text(turn, "user", swaps)
+    turn = replace(turn, system=system, user=user, spans=(*system_spans, *user_spans))
+    return replace(turn, state=swapped(turn.state), informed=swapped(turn.informed))
 
-# %% ../../nbs/api/preprocessing/03_swapping.ipynb #038c793a
+# %% ../../nbs/api/preprocessing/03_swapping.ipynb #b24e01cc
 Phrases = Callable[[str, Random], str]
 
 
@@ -90,83 +86,76 @@ def swap_values(
 ) -> Dialogue:
     "The dialogue with each value of the `slots` replaced, with probability `rate`, by one of the `phrases`."
     said = spelt_out(dialogue, slots)
-    values = {
-        normalise(value)
-        for turn in dialogue.turns
-        for state in (turn.state, turn.informed)
-        for value in (state or {}).values()
-    }
-    barred = {value for (_, value), was_said in said.items() if not was_said}
+    states = [state for turn in dialogue.turns for state in (turn.state, turn.informed) if state]
+    values = {normalise(value) for state in states for value in state.values()}
+    unsaid = {value for (_, value), was_said in said.items() if not was_said}
     swaps = {}
     for slot, value in said:
         inside_another = any(other != value and find_mentions(other, value) for other in values)
-        if value not in barred and not inside_another and random.random() < rate:
+        if value not in unsaid and not inside_another and random.random() < rate:
             swaps[value] = phrases(slot, random)
     return replace(dialogue, turns=[swap_turn(turn, swaps) for turn in dialogue.turns]) if swaps else dialogue
 
-# %% ../../nbs/api/preprocessing/03_swapping.ipynb #db169219
+# %% ../../nbs/api/preprocessing/03_swapping.ipynb #d96ae479
+def _random_word(values: Sequence[Sequence[str]], vocabulary: Sequence[str], random: Random) -> str:
+    "The last word of one of the `values`, or a word of the `vocabulary`, more likely from near its start."
+    draw = random.random()
+    if draw < 0.15:
+        return random.choice(values)[-1]
+    # Now and then two words run together, as a rare name falls into several subwords.
+    count = 2 if draw > 0.85 else 1
+    return "".join(vocabulary[int(len(vocabulary) * random.random() ** 2)] for _ in range(count))
+
+# %% ../../nbs/api/preprocessing/03_swapping.ipynb #7d6e6060
 def _small_words(training: Sequence[Dialogue], taken: Collection[str]) -> list[str]:
     "The most common short words and pairs of them, other than the `taken` ones."
-    singles, pairs = Counter[str](), Counter[str]()
-    for text in (
-        text for dialogue in training for turn in dialogue.turns for text in (turn.user, turn.system)
-    ):
-        words = [
-            word if word.isalpha() and len(word) <= 3 and word not in taken else ""
-            for word in text.lower().split()
-        ]
-        singles.update(filter(None, words))
-        pairs.update(" ".join(pair) for pair in pairwise(words) if all(pair))
+    singles: Counter[str] = Counter()
+    pairs: Counter[str] = Counter()
+    texts = (text for dialogue in training for turn in dialogue.turns for text in (turn.user, turn.system))
+    for text in texts:
+        words = text.lower().split()
+        small = [word if word.isalpha() and len(word) <= 3 and word not in taken else "" for word in words]
+        singles.update(filter(None, small))
+        pairs.update(" ".join(pair) for pair in pairwise(small) if all(pair))
     return [word for word, _ in singles.most_common(16) + pairs.most_common(8)]
 
-
+# %% ../../nbs/api/preprocessing/03_swapping.ipynb #a6a16cc6
 def random_phrases(
     training: Sequence[Dialogue], slots: Collection[str], vocabulary: Sequence[str]
 ) -> Phrases:
     "A source of made-up values for the `slots`. The `vocabulary` has its more common words first."
     counts = count_values(training)
     own = {slot: [value.split() for value in counts[slot]] for slot in slots}
-    own_words = [word for values in own.values() for value in values for word in value]
-    small = _small_words(
-        training, {value.lower() for slot in counts.keys() - set(slots) for value in counts[slot]}
-    )
+    names = [name for values in own.values() for name in values]
+    taken = {value.lower() for slot in counts if slot not in slots for value in counts[slot]}
+    small = _small_words(training, taken)
     # What the names themselves start with or are joined by, such as "the" or "&", is the likeliest.
-    leads = [
-        value[0]
-        for values in own.values()
-        for value in values
-        if len(value) > 1 and value[0].lower() in small
-    ]
-    joints = small + [
-        word for word in own_words if word.lower() in small or (len(word) == 1 and not word.isalnum())
+    leads = [name[0] for name in names if len(name) > 1 and name[0].lower() in small]
+    inner = (word for name in names for word in name)
+    links = small + [
+        word for word in inner if word.lower() in small or (len(word) == 1 and not word.isalnum())
     ]
 
-    def word(slot: str, random: Random) -> str:
-        if (draw := random.random()) < 0.15:
-            return random.choice(own[slot])[-1]
-        # Now and then two words run together, as a rare name falls into several subwords.
-        return "".join(
-            vocabulary[int(len(vocabulary) * random.random() ** 2)] for _ in range(2 if draw > 0.85 else 1)
-        )
+    def stretch(slot: str, random: Random, lengths: Sequence[int]) -> list[str]:
+        return [_random_word(own[slot], vocabulary, random) for _ in range(random.choice(lengths))]
+
+    def lead(random: Random, probability: float) -> list[str]:
+        return [random.choice(leads)] if leads and random.random() < probability else []
 
     def phrase(slot: str, random: Random) -> str:
-        words = [random.choice(leads)] if leads and random.random() < 0.2 else []
-        joined = bool(joints) and random.random() < 0.35
-        words += [word(slot, random) for _ in range(random.choice((1, 1, 2) if joined else (1, 1, 2, 2, 3)))]
-        if joined:
-            words += [
-                random.choice(joints),
-                *([random.choice(leads)] if leads and random.random() < 0.3 else []),
-            ]
-            words += [word(slot, random) for _ in range(random.choice((1, 1, 2)))]
-        return made if normalise(made := " ".join(words)) not in ("", DONTCARE) else phrase(slot, random)
+        words = lead(random, 0.2)
+        if links and random.random() < 0.35:
+            words += [*stretch(slot, random, (1, 1, 2)), random.choice(links)]
+            words += [*lead(random, 0.3), *stretch(slot, random, (1, 1, 2))]
+        else:
+            words += stretch(slot, random, (1, 1, 2, 2, 3))
+        made = " ".join(words)
+        return phrase(slot, random) if normalise(made) in ("", DONTCARE) else made
 
     return phrase
 
-# %% ../../nbs/api/preprocessing/03_swapping.ipynb #f565aaab
+# %% ../../nbs/api/preprocessing/03_swapping.ipynb #c52b1e63
 def with_unseen_values(dialogues: Sequence[Dialogue], slots: Collection[str]) -> list[Dialogue]:
     "A copy of the dialogues in which the values of the `slots` are invented names."
     random = Random("unseen values")
-    return [
-        swap_values(dialogue, slots, lambda _, random: invent_name(random), random) for dialogue in dialogues
-    ]
+    return [swap_values(each, slots, lambda _, random: invent_name(random), random) for each in dialogues]

@@ -19,7 +19,11 @@ from ..preprocessing.domains import Pair, openings
 from ..preprocessing.schema import YES_NO, count_values
 from ..preprocessing.swapping import swap_turn
 
-# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #3037f031
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #488684ca
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(regex.findall(r"\w+", fold(text)))
+
+
 class Lexicon:
     "The values and the domains of some dialogues, to be looked for in a text."
 
@@ -27,34 +31,40 @@ class Lexicon:
         counts = count_values(dialogues)
         self.domains = set(filter(None, map(domain_of, counts)))
         # A single word that is a value in only one dialogue is mostly a slip in the labels.
-        values = {
-            _words(value)
-            for own in counts.values()
-            for value, count in own.items()
-            if count > 1 or " " in value
-        }
-        self._values = values - {_words(word) for word in (*YES_NO, *self.domains)}
+        values = (value for own in counts.values() for value in own if own[value] > 1 or " " in value)
+        self._values = set(map(_words, values)) - set(map(_words, YES_NO | self.domains))
         self._longest = max(map(len, self._values), default=0)
 
     def names_a_value(self, text: str) -> bool:
+        "Whether the text holds a digit or a known value."
         words = _words(text)
-        runs = (
-            words[start : start + length]
-            for start in range(len(words))
-            for length in range(1, self._longest + 1)
-        )
+        lengths = range(1, self._longest + 1)
+        runs = (words[start : start + length] for start in range(len(words)) for length in lengths)
         return any(map(str.isdigit, text)) or not self._values.isdisjoint(runs)
 
     def domains_in(self, text: str) -> set[str]:
-        return {
-            domain for domain in self.domains if any(word.startswith(fold(domain)) for word in _words(text))
-        }
+        "The domains whose name starts a word of the text."
+        words = _words(text)
+        return {domain for domain in self.domains if any(word.startswith(fold(domain)) for word in words)}
+
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #306f18db
+def _changes(dialogue: Dialogue, index: int) -> State:
+    "The slots that turn `index` changes, with their new values. A cleared slot has an empty one."
+    before, after = (dialogue.turns[at].state or {} for at in (index - 1, index))
+    return {slot: after.get(slot, "") for slot in before | after if before.get(slot) != after.get(slot)}
 
 
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(regex.findall(r"\w+", fold(text)))
+def _without(text: str, values: State) -> str | None:
+    "The text with the `values` cut out, if it spells out each of them exactly once."
+    for value in sorted(values.values(), key=len, reverse=True):
+        places = find_mentions(text, value)
+        if len(places) != 1 or normalise(value) in (*YES_NO, DONTCARE):
+            return None
+        start, end = places[0]
+        text = f"{text[:start]} {text[end:]}"
+    return text
 
-# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #d3eb4da3
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #cc06ecae
 @dataclass(frozen=True)
 class TopicChange:
     "The user's turn `index` of a dialogue, the `values` that it names, and the reply in the turn after."
@@ -64,55 +74,37 @@ class TopicChange:
     values: State
 
 
-def _changes(dialogue: Dialogue, index: int) -> dict[str, str]:
-    before, after = (dialogue.turns[at].state or {} for at in (index - 1, index))
-    return {slot: after.get(slot, "") for slot in before | after if before.get(slot) != after.get(slot)}
-
-
-def _without(text: str, values: State) -> str | None:
-    "The text with the `values` cut out, if it spells out each of them exactly once."
-    for value in sorted(values.values(), key=len, reverse=True):
-        if len(places := find_mentions(text, value)) != 1 or normalise(value) in (*YES_NO, DONTCARE):
-            return None
-        text = f"{text[: places[0][0]]} {text[places[0][1] :]}"
-    return text
-
-
 def _topic_change(dialogue: Dialogue, index: int, domain: str, lexicon: Lexicon) -> TopicChange | None:
+    "Turn `index` as a change to the `domain`, if it is safe to move."
     if not 0 < index < len(dialogue.turns) - 1:
         return None
-    user, after, values = dialogue.turns[index].user, dialogue.turns[index + 1], _changes(dialogue, index)
-    rest, labelled_late = _without(user, values), _without(after.user, _changes(dialogue, index + 1)) is None
-    if (
-        rest is None
-        or labelled_late
-        or not after.system
-        or after.informed
-        or any(domain_of(slot) != domain for slot in values)
-    ):
+    turn, following = dialogue.turns[index : index + 2]
+    values = _changes(dialogue, index)
+    rest = _without(turn.user, values)
+    labelled_late = _without(following.user, _changes(dialogue, index + 1)) is None
+    if rest is None or labelled_late or not following.system or following.informed:
         return None
-    spoken_of = lexicon.domains_in(user)
-    if (spoken_of | lexicon.domains_in(after.system)) - {domain} or not (values or spoken_of):
+    opened = lexicon.domains_in(turn.user) | set(map(domain_of, values))
+    if opened != {domain} or lexicon.domains_in(following.system) - {domain}:
         return None
-    return (
-        None
-        if lexicon.names_a_value(rest) or lexicon.names_a_value(after.system)
-        else TopicChange(dialogue, index, values)
-    )
+    if lexicon.names_a_value(rest) or lexicon.names_a_value(following.system):
+        return None
+    return TopicChange(dialogue, index, values)
 
-
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #e648bcee
 def mine_topic_changes(training: Sequence[Dialogue]) -> dict[Pair, list[TopicChange]]:
     "The topic changes of each ordered pair of domains."
-    lexicon, found = Lexicon(training), defaultdict(list)
+    lexicon = Lexicon(training)
+    found = defaultdict(list)
     for dialogue in training:
-        for (old, since), (new, index) in pairwise(openings(dialogue).items()):
-            for at in (index - 1, index):
-                if at > since and (change := _topic_change(dialogue, at, new, lexicon)):
+        for (old, since), (new, opening) in pairwise(openings(dialogue).items()):
+            for index in (opening - 1, opening):
+                if index > since and (change := _topic_change(dialogue, index, new, lexicon)):
                     found[old, new].append(change)
                     break
     return dict(found)
 
-# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #306f18db
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #f5e69fb9
 def first_values(turns: Sequence[Turn]) -> State:
     "Each slot's first value, where that is one that can be said in place of another."
     first = {slot: value for turn in reversed(turns) for slot, value in (turn.state or {}).items()}

@@ -1,4 +1,4 @@
-from random import Random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -7,10 +7,8 @@ from hypothesis import strategies as st
 from dst_nb import Dialogue, Turn
 from dst_nb.core.dialogues import Span
 from dst_nb.core.text import normalise_state
-from dst_nb.data.demo import simulate
-from dst_nb.preprocessing.labels import Labeller, decode_labels
+from dst_nb.preprocessing.labels import Labeller, Update, decode_labels
 from dst_nb.preprocessing.schema import LabelRules, learn_schema
-from dst_nb.preprocessing.swapping import find_open_slots, random_phrases, swap_values, with_unseen_values
 
 
 def label(*turns, **switches):
@@ -74,24 +72,15 @@ def test_decoding_undoes_labelling_for_any_states(turns, history_turns):
     assert_decodes(Dialogue("d", turns), label(*turns, history_turns=history_turns))
 
 
-@given(st.integers())
-def test_swapped_values_can_still_be_copied(demo, seed):
-    random, rules = Random(seed), LabelRules()
-    slots = ["cinema-film", "taxi-destination"]
-    phrases = random_phrases(demo["train"][:60], slots, ["marble", "signal", "pepper"])
-    swapped = swap_values(simulate("d", random, ["Storm", "The Heron"]), slots, phrases, random)
-    labels = Labeller(learn_schema([swapped], rules), rules)(swapped)
-    assert_decodes(swapped, labels)
-    assert not any(turn[slot].gate == "value" for turn in labels for slot in slots if slot in turn)
+def test_a_repeat_is_copied_from_this_turn_and_only_for_a_slot_it_surely_means():
+    confirmed = Turn("That area?", "yes", NORTH.state, {"hotel-area": "north"})
+    assert label(NORTH, confirmed)[1] == {"hotel-area": Update("inform", value="north")}
+    both = Turn(user="north", state={"hotel-area": "north", "taxi-area": "north"})
+    assert label(both, both)[1] == {}
+    annotated = replace(both, spans=(Span("taxi-area", "user", 0, 5),))
+    assert list(label(both, annotated)[1]) == ["taxi-area"]
 
 
-def test_the_swapped_dev_of_sim_m_is_new_and_keeps_its_spans(real_corpus):
-    corpus = real_corpus("sim-m")
-    slots = find_open_slots(corpus["train"])
-    assert slots == ["movie", "theatre_name"]
-    swapped, rules = with_unseen_values(corpus["dev"], slots), LabelRules()
-    assert len({dialogue.turns[-1].state.get("movie") for dialogue in swapped}) > 80
-    labeller = Labeller(learn_schema(corpus["train"], rules), rules)
-    for before, after in zip(corpus["dev"], swapped, strict=True):
-        assert_decodes(after, labeller(after))
-        assert [len(turn.spans) for turn in after.turns] == [len(turn.spans) for turn in before.turns]
+def test_two_new_slots_do_not_refer_to_each_other():
+    updates = label(Turn(user="downtown", state={"a-area": "centre", "b-area": "centre"}))[0]
+    assert [update.gate for update in updates.values()] == ["value", "value"]

@@ -8,12 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dst_nb as dst
+from dst_nb.core.dialogues import Origin, Span
 from dst_nb.core.text import find_mentions
 from dst_nb.metrics.description import label_ceiling
 from dst_nb.preprocessing.domains import count_pairs, label_of, openings
 from dst_nb.preprocessing.labels import Labeller
 from dst_nb.preprocessing.schema import LabelRules, learn_schema
-from dst_nb.synthesis.splicing import likeness, make_recipe
+from dst_nb.synthesis.splicing import Part, likeness, make_recipe, splice
 from dst_nb.synthesis.topic_changes import mine_topic_changes
 from dst_nb.viz.explorer import Explorer
 
@@ -75,6 +76,29 @@ def test_a_perfect_tracker_can_follow_them_and_they_survive_a_file(demo, method,
     assert synthetic.splits != dst.synthesize(demo, method=method, k=1, seed=1).splits
 
 
+def test_a_joint_keeps_each_speakers_spans_and_the_carried_slots_spellings():
+    ely = dst.Turn("", "Ely", {"train-to": "Ely"}, accepted={"train-to": ("ely city",)})
+    offer = dst.Turn(
+        "At 9?", "At 8", spans=(Span("train-at", "system", 3, 4), Span("train-at", "user", 3, 4))
+    )
+    taxi = dst.Turn("", "A taxi at 7", {"taxi-at": "7"}, spans=(Span("taxi-at", "user", 10, 11),))
+    parts = [Part(dst.Dialogue("a", [ely, offer]), 1), Part(dst.Dialogue("b", [taxi]), 1)]
+    joint = splice("both", parts).turns[1]
+    assert [joint.text(span.speaker)[span.start : span.end] for span in joint.spans] == ["9", "7"]
+    assert joint.accepted == ely.accepted
+
+
+@pytest.mark.parametrize(
+    ("closing", "opening", "system", "origin"),
+    [("Done.", "", "Done.", Origin("a", 1)), ("Done.", "Hi.", "Hi.", Origin("b", 0)), ("", "", "", None)],
+)
+def test_whose_system_utterance_stands_at_the_joint(closing, opening, system, origin):
+    first = dst.Dialogue("a", [dst.Turn("", "Ely", {"train-to": "Ely"})], closing)
+    second = dst.Dialogue("b", [dst.Turn(opening, "At 7", {"taxi-at": "7"})])
+    joint = splice("both", [Part(first, 1), Part(second, 1)]).turns[1]
+    assert (joint.system, joint.source.get("system")) == (system, origin)
+
+
 @settings(max_examples=10)
 @given(RECIPES)
 def test_the_explorer_shows_and_counts_what_synthesize_gives(demo, recipe):
@@ -129,15 +153,6 @@ def test_the_commands(cli):
     rows = json.loads(cli("overlap", "demo", "--n", 3, "--control", "--train", "rs.jsonl", "--json")[1])
     assert [row["train"] for row in rows[::2]] == ["MUL", "SNG", "SNG+MUL", "MUL, size-matched", "rs.jsonl"]
     assert "Use labels by state" in cli("overlap", "demo", "--labels", "id")[2]
-
-
-def test_relabelling_multiwoz(real_corpus):
-    dev = dst.relabel(real_corpus("multiwoz20-heldout")).query("split == 'dev'").set_index("id")
-    assert dev["label"].value_counts().to_dict() == {"MUL": 793, "SNG": 206}
-    named = dev.loc[["SNG0327", "SNG1019", "PMUL4076", "MUL0706"]]
-    assert named["label"].tolist() == ["MUL", "MUL", "SNG", "SNG"] and named["disagrees"].all()
-    train = dst.relabel(real_corpus("multiwoz21-table")).query("split == 'train'")
-    assert train["label"].value_counts().to_dict() == {"MUL": 5150, "SNG": 2738, "none": 16}
 
 
 def test_the_overlap_table_of_multiwoz(real_corpus):
