@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from dst_nb.viz import plots
     from dst_nb.viz.explorer import explore_synthetic
     from dst_nb.viz.report import report
-    from dst_nb.viz.report import save_table
+    from dst_nb.viz.tables import save_table
     from dst_nb.viz.widgets import explore_errors, explore_tracker
 
 __all__ = [
@@ -93,7 +93,7 @@ _MODULES = {
     "relabel": "preprocessing.domains",
     "report": "viz.report",
     "save_corpus": "data.jsonl",
-    "save_table": "viz.report",
+    "save_table": "viz.tables",
     "score": "metrics.scoring",
     "synthesize": "synthesis.splicing",
     "train": "training.train",
