@@ -19,46 +19,48 @@ from ..core.errors import DstError, first_fault
 from ..core.files import PathLike, write_lines
 from .reading import Reading, located, make_state, slot_name, split_name
 
-# %% ../../nbs/api/data/05_jsonl.ipynb #dba4dac1
-_TURN = TypeAdapter(Turn)
-_TURN_FIELDS = {field.name for field in fields(Turn)}
-
-
-def _given(record: Any, known: set[str], reading: Reading) -> dict[str, Any]:
+# %% ../../nbs/api/data/05_jsonl.ipynb #ba1eb7ee
+def _known_fields(record: Any, known: set[str], reading: Reading) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise ValueError("a dialogue and each of its turns must be a JSON object")
     for name in sorted(record.keys() - known):
         reading.note("unknown fields that were ignored", name)
     return {name: value for name, value in record.items() if name in known and value is not None}
 
+# %% ../../nbs/api/data/05_jsonl.ipynb #2b997262
+_TURN = TypeAdapter(Turn)
+_TURN_FIELDS = {field.name for field in fields(Turn)}
+
 
 def _turn(record: Any, reading: Reading) -> Turn:
-    record = _given(record, _TURN_FIELDS, reading)
+    record = _known_fields(record, _TURN_FIELDS, reading)
+    if "user" not in record:  # `Turn` has a default for it, so pydantic would not ask
+        raise KeyError("user")
     for name in ("state", "informed", "accepted", "source"):
-        if isinstance(pairs := record.get(name), dict):
+        if isinstance(record.get(name), dict):
             record[name] = {
                 slot: json.dumps(value) if isinstance(value, bool) else value
-                for slot, value in pairs.items()
+                for slot, value in record[name].items()
                 if value is not None
             }
     try:
-        turn = _TURN.validate_python(record | {"user": record["user"]})
+        turn = _TURN.validate_python(record)
     except ValidationError as error:
         raise ValueError(first_fault(error)) from error
     return replace(
         turn,
-        state=turn.state and make_state(turn.state.items()),
-        informed=turn.informed and make_state(turn.informed.items()),
+        state=None if turn.state is None else make_state(turn.state.items()),
+        informed=None if turn.informed is None else make_state(turn.informed.items()),
         spans=tuple(replace(span, slot=slot_name(span.slot)) for span in turn.spans),
         accepted={slot_name(slot): values for slot, values in turn.accepted.items()},
     )
 
-# %% ../../nbs/api/data/05_jsonl.ipynb #2681f053
+# %% ../../nbs/api/data/05_jsonl.ipynb #5da7f1e3
 def read_records(records: Iterable[tuple[str, Any]], split: str | None, reading: Reading) -> None:
     "Read our dialogue records, each with its place in a file, into `split` unless they name their own."
     for place, record in records:
         with located(place):
-            record = _given(record, {"id", "split", "turns", "closing"}, reading)
+            record = _known_fields(record, {"id", "split", "turns", "closing"}, reading)
             if not isinstance(record["id"], str) or not isinstance(record["turns"], list):
                 raise ValueError("id must be text, and turns must be a list")
             turns = []
@@ -68,21 +70,20 @@ def read_records(records: Iterable[tuple[str, Any]], split: str | None, reading:
             dialogue = Dialogue(record["id"], turns, record.get("closing", ""))
             reading.add(split_name(record.get("split") or split or "train"), dialogue)
 
-# %% ../../nbs/api/data/05_jsonl.ipynb #6c5a007a
+# %% ../../nbs/api/data/05_jsonl.ipynb #130f1b7c
 def _line(dialogue: Dialogue, split: str) -> str:
-    turns = [
-        {"system": turn.system, "user": turn.user}
-        | _TURN.dump_python(turn, mode="json", exclude_defaults=True)
-        for turn in dialogue.turns
-    ]
-    closing = {"closing": dialogue.closing} if dialogue.closing else {}
-    return json.dumps({"id": dialogue.id, "split": split, "turns": turns, **closing}, ensure_ascii=False)
+    record: dict[str, Any] = {"id": dialogue.id, "split": split, "turns": []}
+    for turn in dialogue.turns:
+        given = _TURN.dump_python(turn, mode="json", exclude_defaults=True)
+        record["turns"].append({"system": turn.system, "user": turn.user} | given)
+    if dialogue.closing:
+        record["closing"] = dialogue.closing
+    return json.dumps(record, ensure_ascii=False)
 
 
 def save_corpus(corpus: Corpus, path: PathLike) -> None:
     "Write all splits of `corpus` to one JSON Lines file."
     if Path(path).suffix.lower() not in (".jsonl", ".ndjson"):
         raise DstError(f"A corpus is saved as JSON Lines, so {path} must end in .jsonl.")
-    write_lines(
-        Path(path).expanduser(), (_line(dialogue, split) for split in corpus for dialogue in corpus[split])
-    )
+    lines = (_line(dialogue, split) for split in corpus for dialogue in corpus[split])
+    write_lines(Path(path).expanduser(), lines)

@@ -15,7 +15,7 @@ import pooch
 from ..core.errors import DstError, listing
 from ..core.files import cache_folder
 
-# %% ../../nbs/api/data/02_sources.ipynb #4150224c
+# %% ../../nbs/api/data/02_sources.ipynb #3b8a6ca6
 @dataclass(frozen=True)
 class Source:
     "The files of a corpus, each with its SHA-256 if known, and the address of their folder."
@@ -24,10 +24,15 @@ class Source:
     files: dict[str, str | None]
     published_settings: dict[str, float] = field(default_factory=dict)  # Heck et al.'s, for this corpus alone
 
-
+# %% ../../nbs/api/data/02_sources.ipynb #0d1da34c
 _GITHUB = "https://raw.githubusercontent.com"
 _SIM = f"{_GITHUB}/google-research-datasets/simulated-dialogue/9c5752ffa60d00c58efe52ce2ec6a29f2c2bb47b"
 _MULTIWOZ = f"{_GITHUB}/budzianowski/multiwoz/fe0c8e65cfcd8462bd33c86e35f21addc84ca82b/data/"
+_NUMBERED = [
+    f"{split}/dialogues_{number:03}.json"
+    for split, count in {"train": 17, "dev": 2, "test": 2}.items()
+    for number in range(1, count + 1)
+]
 SOURCES = {
     "sim-m": Source(
         f"{_SIM}/sim-M/",
@@ -36,7 +41,7 @@ SOURCES = {
             "dev.json": "5afd669f6049c658f5abcc2e1c192d54565dfb2f639a16196e0176e0af28b2c8",
             "test.json": "ec663a1f94b005d4f0a83fd7b83b242785b976bf9613a3eea2b6e10ac1a6b894",
         },
-        {"slot_value_dropout": 0.3},
+        published_settings={"slot_value_dropout": 0.3},
     ),
     "sim-r": Source(
         f"{_SIM}/sim-R/",
@@ -56,25 +61,13 @@ SOURCES = {
     ),
     "multiwoz20": Source(_MULTIWOZ, {"MultiWOZ_2.0.zip": None}),
     "multiwoz21": Source(_MULTIWOZ, {"MultiWOZ_2.1.zip": None}),
-    "multiwoz22": Source(
-        f"{_MULTIWOZ}MultiWOZ_2.2/",
-        dict.fromkeys(
-            [
-                "dialog_acts.json",
-                *(
-                    f"{split}/dialogues_{number + 1:03}.json"
-                    for split, files in (("train", 17), ("dev", 2), ("test", 2))
-                    for number in range(files)
-                ),
-            ]
-        ),
-    ),
+    "multiwoz22": Source(f"{_MULTIWOZ}MultiWOZ_2.2/", dict.fromkeys(["dialog_acts.json", *_NUMBERED])),
     "multiwoz21-table": Source(
         f"{_GITHUB}/smartyfh/DST-STAR/0ce04f5b77a8c853c5de625a1efb755f1854c1e4/data/", {"mwz2.1.zip": None}
     ),
 }
 
-# %% ../../nbs/api/data/02_sources.ipynb #2ff6d30f
+# %% ../../nbs/api/data/02_sources.ipynb #75984c45
 def in_data_folder(name: str) -> Path | None:
     "The path `$DST_NB_DATA/name`, in any case of its last part, if it exists."
     if not (root := os.environ.get("DST_NB_DATA")):
@@ -82,16 +75,15 @@ def in_data_folder(name: str) -> Path | None:
     wanted = Path(root).expanduser() / name
     return next((path for path in wanted.parent.glob("*") if path.name.lower() == wanted.name.lower()), None)
 
-# %% ../../nbs/api/data/02_sources.ipynb #75984c45
+# %% ../../nbs/api/data/02_sources.ipynb #6a23243f
 def download(name: str) -> Path:
     "The cache folder that holds the corpus `name`, fetched if need be."
     source = SOURCES[name]
     folder = cache_folder() / name
     try:
         for file, digest in source.files.items():
-            pooch.retrieve(
-                source.url + file, known_hash=digest, fname=Path(file).name, path=(folder / file).parent
-            )
+            target = folder / file
+            pooch.retrieve(source.url + file, known_hash=digest, fname=target.name, path=target.parent)
     except (OSError, ValueError) as error:
         cause = "a checksum did not match" if "hash" in str(error) else type(error).__name__
         raise DstError(

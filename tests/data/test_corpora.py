@@ -1,4 +1,4 @@
-"""Our own formats, as people save them and as they get damaged."""
+"""Our own formats, as people save them and as they get damaged, and what a corpus says about itself."""
 
 import gzip
 import json
@@ -10,14 +10,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dst_nb as dst
-from dst_nb.core.dialogues import Origin, Span
-from dst_nb.data import reading as members
+from dst_nb.core.dialogues import Origin, Span, text_of
+from dst_nb.data import reading
+from dst_nb.data.corpora import with_dev
 
 TABLE = 'dialogue_id,turn,system,user,film,note\nd1,0,,"007, at 10:30",007,NA\nd1,1,Price?,2.50,007,2.50\n'
+
+
 TURNS = (
     dst.Turn("", "007, at 10:30", {"film": "007", "note": "NA"}),
     dst.Turn("Price?", "2.50", {"film": "007", "note": "2.50"}),
 )
+
+
 LINE = json.dumps({"id": "d1", "turns": [{"user": "hi", "state": {"area": "north"}}]})
 
 
@@ -123,7 +128,7 @@ def test_bad_files_get_a_message_with_the_place(tmp_path, name, content, message
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(members, "MAX_BYTES", 1000)
+    monkeypatch.setattr(reading, "MAX_BYTES", 1000)
     with pytest.raises(dst.DstError, match="unpacks to more than the limit"):
         load(tmp_path, "huge.jsonl.gz", gzip.compress(b" " * 2000))
 
@@ -135,3 +140,45 @@ def test_a_damaged_file_gives_a_corpus_or_our_error(tmp_path_factory, sample, da
     damaged = content[:start] + data.draw(st.text('",{}[]\n0x', max_size=2)) + content[start + 2 :]
     with suppress(dst.DstError), warnings.catch_warnings(action="ignore"):
         assert load(tmp_path_factory.getbasetemp(), name, damaged)["train"][0].turns
+
+
+def test_describe_reports_what_would_spoil_a_score(tmp_path):
+    rows = [
+        "d1,train,Anywhere,Don't care,",
+        "d2,train,North,north,",
+        "d1,test,Thai,,thai",
+        "d3,test,NORTH,north,",
+    ]
+    (tmp_path / "mine.csv").write_text("\n".join(["dialogue_id,split,user,area,food", *rows]))
+    description = dst.describe(tmp_path / "mine.csv")
+    found = description.to_dict()
+    assert (found["duplicate_ids"], found["shared_dialogues"]) == (["d1"], {"train and test": ["d3"]})
+    assert found["unseen_slots"] == {"test": ["food"]}
+    assert found["normalised"] == [
+        {"slot": "area", "value": "Don't care", "normalised": "dontcare", "turns": 1}
+    ]
+    assert "no dev split" in repr(description)
+
+
+@pytest.mark.parametrize(
+    ("folder", "settings"), [("sim-M", {"slot_value_dropout": 0.3}), ("sim-r", {}), ("calls", {})]
+)
+def test_published_settings_go_with_the_known_corpus_alone(tmp_path, monkeypatch, folder, settings):
+    (tmp_path / folder).mkdir()
+    (tmp_path / folder / "train.jsonl").write_text(LINE)
+    monkeypatch.setenv("DST_NB_DATA", str(tmp_path))
+    by_name = dst.load_corpus(folder.lower())
+    assert by_name.published_settings == settings
+    by_name.published_settings["epochs"] = 1  # must not reach the next corpus
+    assert dst.load_corpus(tmp_path / folder).published_settings == settings
+
+
+@given(st.lists(st.sampled_from("abcdefghijklmnop"), min_size=2).filter(lambda texts: len(set(texts)) > 1))
+def test_a_held_out_dev_split_shares_no_text_with_train_and_loses_nothing(texts):
+    train = [dst.Dialogue(f"d{number}", [dst.Turn(user=text)]) for number, text in enumerate(texts)]
+    corpus = dst.Corpus({"train": train, "test": train[:1]})
+    corpus.reader_version = 1
+    divided = with_dev(corpus)
+    assert set(map(text_of, divided["train"])).isdisjoint(map(text_of, divided["dev"]))
+    assert sorted(divided["train"] + divided["dev"], key=train.index) == train
+    assert divided["test"] == corpus["test"] and divided.reader_version == 1

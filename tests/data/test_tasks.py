@@ -1,3 +1,5 @@
+import json
+
 import datasets
 import pytest
 
@@ -61,3 +63,62 @@ def test_tasks_from_the_hub(monkeypatch):
     ]
     with pytest.raises(dst.DstError, match=r"train\.tsv and dev\.tsv in a folder glue/RTE"):
         load_task("rte")
+
+
+def test_a_question_file_reads_the_same_in_every_layout(tmp_path):
+    context, asked = (
+        "Zo\u00eb left it behind the gate.",
+        [("Where?", "the gate"), ("Who?", "Zo\u00eb"), ("Why?", "")],
+    )
+    (tmp_path / "a.csv").write_text(
+        "Context,Question,Answer\n" + "".join(f"{context},{q},{a}\n" for q, a in asked), encoding="utf-8"
+    )
+    hub = [
+        {
+            "context": context,
+            "question": q,
+            "answers": {"text": [a] if a else [], "answer_start": [context.find(a)] if a else []},
+        }
+        for q, a in asked
+    ]
+    (tmp_path / "b.jsonl").write_text("\n".join(map(json.dumps, hub)))
+    qas = [
+        {"question": q, "answers": [{"text": a, "answer_start": context.find(a)}] if a else []}
+        for q, a in asked
+    ]
+    (tmp_path / "c.json").write_text(
+        json.dumps({"data": [{"paragraphs": [{"context": context, "qas": qas}]}]})
+    )
+    first, *others = (load_task(str(tmp_path / name)) for name in ("a.csv", "b.jsonl", "c.json"))
+    assert {row.answers for row in first.train + first.dev} == {
+        ((19, 27),),
+        ((0, 3),),
+        (),
+    } and first.classes == 0
+    assert all((task.train, task.dev) == (first.train, first.dev) for task in others)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("text,mood\nFine,good\n", "no header with the columns label"),
+        ("text,label\nFine,good\nNice,good\n", "1 different labels"),
+        ("text,label\nFine,good\nDull,\n", "line 3: its label or its text is empty"),
+        ("a,b,c,label\n1,2,3,good\n", "one or two texts"),
+        (
+            "context,question,answer\nIt is here.,Where?,there\n",
+            "line 2: the answer 'there' is not in the context",
+        ),
+        ("text,label\nCaf\u00e9,good\n", "`aux_encoding` option"),
+    ],
+)
+def test_bad_task_files(tmp_path, text, cause):
+    (tmp_path / "task.csv").write_text(text, encoding="cp1252")
+    with pytest.raises(dst.DstError, match=cause):
+        load_task(str(tmp_path / "task.csv"))
+
+
+def test_a_labels_spellings_are_one_class_and_a_stray_column_is_named(tmp_path):
+    (tmp_path / "task.csv").write_text("text,label,remarks\nFine,good,\nNice,GOOD.,seen\nDull,bad,\n")
+    with pytest.warns(dst.DstWarning, match="pairs of texts: text and remarks"):
+        assert load_task(str(tmp_path / "task.csv")).classes == 2
