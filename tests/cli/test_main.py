@@ -44,6 +44,7 @@ def test_from_data_to_predictions(cli, small_corpus, tiny_encoder, tmp_path):
         "turn",
         "predicted",
         "updates",
+        "turns_in_file",
     }
     assert "has no state" in cli("evaluate", "run", "--corpus", "plain.csv")[2]
     assert "is the corpus itself" in cli("track", "run", "mine.jsonl", "--out", "mine.jsonl")[2]

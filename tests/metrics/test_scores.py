@@ -1,11 +1,12 @@
 import json
+from math import exp
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dst_nb.metrics.predictions import Decision, Prediction
-from dst_nb.metrics.scores import score_predictions
+from dst_nb.metrics.scores import score_predictions, value_counts
 
 
 @pytest.mark.parametrize(
@@ -53,3 +54,22 @@ def test_no_slot_is_right_less_often_than_the_whole_state(pairs):
     scores = score_predictions([Prediction("d", turn, *pair) for turn, pair in enumerate(pairs)], "abc")
     assert scores.jga == pytest.approx(100 * sum(predicted == gold for predicted, gold in pairs) / len(pairs))
     assert scores.jga <= scores.per_slot["sa"].min()
+
+
+@given(st.lists(st.tuples(STATES, STATES), min_size=1, max_size=8))
+def test_mistakes_slots_and_values_tell_the_same_story(pairs):
+    predictions = [Prediction("d", turn, *pair) for turn, pair in enumerate(pairs)]
+    scores = score_predictions(predictions, "abc", known_values={"a": {"x"}})
+    mistakes = scores.mistakes
+    assert scores.jga == pytest.approx(100 * (1 - mistakes["turn"].nunique() / len(pairs)))
+    assert scores.sa == pytest.approx(100 * (1 - len(mistakes) / (3 * len(pairs))))
+    values = value_counts(scores)
+    unseen = values[values["unseen"]]
+    assert (unseen["turns"] - unseen["right"]).sum() == mistakes["unseen"].sum()
+
+
+def test_a_mistake_is_not_carried_into_the_next_dialogue():
+    places = [("a", 0), ("a", 1), ("b", 2), ("b", 0)]
+    scores = score_predictions([Prediction(*place, {}, {"area": "north"}) for place in places])
+    assert scores.mistakes["new"].tolist() == [True, False, True, True]
+    assert scores.fga == pytest.approx(100 * (1 - exp(-0.5)) / 4)

@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dst_nb as dst
-from dst_nb.metrics.predictions import Prediction
+from dst_nb.core.files import write_lines, write_record
+from dst_nb.core.run_folder import RunFolder, model_digest, save_evaluation
+from dst_nb.metrics.predictions import Prediction, save_predictions
 from dst_nb.metrics.scores import score_predictions
+from dst_nb.metrics.scoring import on_the_same_turns
 
 
 @pytest.fixture
@@ -176,3 +179,84 @@ def test_free_parking_is_right_only_where_gold_says_free(saved, tmp_path):
     assert corpus["test"][0].turns[0].state == yes
     assert [dst.score(saved(("d", 0, state)), corpus).jga for state in (free, yes)] == [100, 100]
     assert dst.score(saved(("d", 0, free, yes))).jga == 0
+
+
+def test_systems_with_only_empty_states_can_be_compared(saved):
+    path = saved(("d", 0, {}, {}))
+    assert dst.compare(path, path).loc["jga", "difference"] == 0
+
+
+def test_on_the_same_turns_each_keeps_its_training_values_and_borrows_dialogues(saved):
+    corpus = corpus_of(train={"t": [NORTH]}, test={"a": [EAST]})
+    bare = dst.score(saved(("A.json", 0, NORTH, EAST)))
+    full = dst.score(saved(("a", 0, EAST), name="b.jsonl"), corpus, variants={})
+    assert full.lenient.known_values == full.known_values == {"area": {"north"}}
+    first, second = on_the_same_turns(full, bare, common=False)
+    assert (first.known_values, second.known_values) == (full.known_values, None)
+    assert first.dialogues == second.dialogues == {"a": corpus["test"][0]}
+    first, second = on_the_same_turns(bare, full, common=False)
+    assert (first.known_values, second.known_values) == (None, full.known_values)
+    assert first.dialogues == second.dialogues == {second.predictions[0].dialogue_id: corpus["test"][0]}
+
+
+@pytest.fixture
+def run(tmp_path):
+    """A run of a kind of model that has no name here, with a saved evaluation of JGA 50."""
+    folder = RunFolder(tmp_path / "run")
+    write_record(folder.record, {"model": "another kind", "settings": {}, "corpus": {}, "fingerprints": {}})
+    write_record(folder.values, {"values": {"area": ["north"], "food": []}})
+    write_lines(folder.model / "model.safetensors", ["weights"])
+    predictions = [Prediction("a", 0, NORTH, NORTH), Prediction("b", 0, NORTH, EAST)]
+    record = {"fingerprint": "rows", "model_digest": model_digest(folder), "turns": 2}
+    save_evaluation(folder, "test", record, "predictions", lambda path: save_predictions(predictions, path))
+    return folder
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_run_with_predictions_is_scored_over_its_own_slots_and_values(run):
+    for source in (run.path, run.outputs("test")):
+        scores = dst.score(source)
+        assert (scores.jga, scores.slot_count) == (50, 2)
+        assert scores.by("seen")["jga"].to_dict() == {"seen": 100, "unseen": 0}
+
+
+def test_a_run_without_predictions_is_refused(run):
+    with pytest.raises(dst.DstError, match=r"no predictions for its dev split.*test\.jsonl"):
+        dst.score(run.path, split="dev")
+    (run.path / "predictions").rename(run.path / "replies")
+    with pytest.raises(dst.DstError, match="no predictions for its test split"):
+        dst.score(run.path)
+
+
+def test_a_stale_evaluation_is_scored_only_by_its_file(run, monkeypatch):
+    before = dst.score(run.path)
+    write_lines(run.model / "model.safetensors", ["later weights"])
+    with pytest.raises(dst.DstError, match="earlier model"):
+        dst.score(run.path)
+    with pytest.raises(dst.DstError, match="earlier model"):
+        dst.compare(before, run.path)
+    monkeypatch.chdir(run.outputs("test").parent)
+    for path in (run.outputs("test"), "test.jsonl", "../predictions/test.jsonl"):
+        with pytest.warns(dst.DstWarning, match="earlier model"):
+            assert dst.score(path).jga == 50
+
+
+@pytest.mark.parametrize("has_digests", [True, False])
+def test_a_runs_predictions_that_are_cut_short_are_refused(run, has_digests):
+    if not has_digests:
+        write_record(run.scores("test"), {"turns": 2})
+    before = dst.score(run.path)
+    write_lines(run.outputs("test"), run.outputs("test").read_text().splitlines()[:1])
+    for source in (run.path, run.outputs("test")):
+        with pytest.raises(dst.DstError, match="cut short"):
+            dst.score(source)
+        with pytest.raises(dst.DstError, match="cut short"):
+            dst.compare(before, source, common=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["test.jsonl", "predictions/test.json", "predictions/mine.jsonl"])
+def test_another_file_in_a_run_is_not_held_to_its_evaluation(run, name):
+    write_lines(run.model / "model.safetensors", ["later weights"])
+    save_predictions([Prediction("a", 0, NORTH, NORTH)], run.path / name)
+    assert dst.score(run.path / name).jga == 100

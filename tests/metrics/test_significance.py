@@ -1,11 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from dst_nb.metrics.significance import holm, intervals, paired_bootstrap, paired_t_test, stars
-from dst_nb.metrics.tally import Compared, ratios, tally
+from dst_nb.metrics.mistakes import Compared
+from dst_nb.metrics.scores import RATIOS, ratios, tally
+from dst_nb.metrics.significance import holm, interval, paired_bootstrap, paired_t_test, resampled, stars
 
 
 def test_the_t_test_is_scipys_paired_one():
@@ -51,10 +53,8 @@ def system(random, difficulty, skill=0.0):
 
 
 def jga_p(first, second):
-    observed = [
-        (ratios(first)[name] or 0) - (ratios(second)[name] or 0) for name in intervals(first[:1]).index
-    ]
-    return paired_bootstrap(first, second, observed).loc["jga", "p"]
+    observed = pd.Series({"jga": ratios(first)["jga"] - ratios(second)["jga"]})
+    return paired_bootstrap(first, second, {"jga": RATIOS["jga"]}, observed).loc["jga", "p"]
 
 
 def test_the_bootstrap_keeps_its_level_and_finds_a_real_gap(monkeypatch):
@@ -71,5 +71,5 @@ def test_the_interval_is_scipys():
     table = system(random, random.uniform(0, 0.4, 200))
     by_dialogue = 100 * table.groupby("dialogue")["right"].mean()
     expected = stats.bootstrap([by_dialogue], np.mean, method="percentile", rng=1).confidence_interval
-    assert intervals(table).loc["jga"].tolist() == pytest.approx(list(expected), abs=0.6)
-    assert intervals(table[:8]).isna().all(axis=None)
+    assert interval(resampled(table, RATIOS)).loc["jga"].tolist() == pytest.approx(list(expected), abs=0.6)
+    assert interval(resampled(table[:8], RATIOS)).isna().all(axis=None)

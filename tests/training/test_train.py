@@ -26,6 +26,7 @@ def test_saved_predictions_give_the_runs_scores(trained):
     scores, saved = trained.evaluate("test"), []
     for line in (trained.path / "predictions" / "test.jsonl").read_text().splitlines():
         record = json.loads(line)
+        record.pop("turns_in_file", None)
         updates = {slot: Decision(**decision) for slot, decision in record.pop("updates").items()}
         saved.append(Prediction(**record, updates=updates))
     assert score_predictions(saved, trained.tracker.slots, scores.title).to_dict() == scores.to_dict()
