@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from dst_nb.studies.results import Results
     from dst_nb.studies.study import Study
     from dst_nb.synthesis.splicing import synthesize
-    from dst_nb.training.generator_run import GeneratorRun, train_generator
-    from dst_nb.training.run import Run
-    from dst_nb.training.train import train
+    from dst_nb.training.generator import GeneratorRun, train_generator
+    from dst_nb.training.tracker import Run
+    from dst_nb.training.tracker import train
     from dst_nb.viz import plots
     from dst_nb.viz.explorer import explore_synthetic
     from dst_nb.viz.report import report
@@ -73,9 +73,9 @@ _MODULES = {
     "DstError": "core.errors",
     "DstWarning": "core.errors",
     "Generator": "models.generator",
-    "GeneratorRun": "training.generator_run",
+    "GeneratorRun": "training.generator",
     "Results": "studies.results",
-    "Run": "training.run",
+    "Run": "training.tracker",
     "Study": "studies.study",
     "Tracker": "models.tracker",
     "Turn": "core.dialogues",
@@ -96,8 +96,8 @@ _MODULES = {
     "save_table": "viz.tables",
     "score": "metrics.scoring",
     "synthesize": "synthesis.splicing",
-    "train": "training.train",
-    "train_generator": "training.generator_run",
+    "train": "training.tracker",
+    "train_generator": "training.generator",
 }
 
 

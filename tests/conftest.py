@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """Keeps the tests' features out of the user's cache."""
+    """Keeps the tests' downloads out of the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DST_NB_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
@@ -56,7 +56,7 @@ def closed_port():
 
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
-    from dst_nb.models.tiny import save_tiny_encoder
+    from dst_nb.models.encoder import save_tiny_encoder
 
     return save_tiny_encoder(tmp_path_factory.mktemp("tiny"), width=64)
 

@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 import dst_nb as dst
-from dst_nb.training.generator_settings import GeneratorSettings
-from dst_nb.training.settings import Settings
+from dst_nb.training.kinds import all_kinds
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "dst_nb"
@@ -77,7 +76,7 @@ def test_data_scores_and_help_need_no_torch():
     names = [
         f"dst_nb.{layer}.{path.stem}" for layer in LAYERS[:5] for path in (PACKAGE / layer).glob("[a-z]*.py")
     ]
-    names += ["dst_nb.cli.main", "dst_nb.training.train", "dst_nb.studies.study", "dst_nb.viz.report"]
+    names += ["dst_nb.cli.main", "dst_nb.training.tracker", "dst_nb.training.generator", "dst_nb.models.tracker", "dst_nb.studies.study", "dst_nb.viz.report"]
     names += ["dst_nb.viz.widgets", "dst_nb.viz.explorer"]
     code = f"import sys, {', '.join(names)}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -91,6 +90,5 @@ def test_public_names_load():
 def test_every_setting_is_documented():
     page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
     assert set(re.findall(r"^\| `(\w+)` \|", page, flags=re.MULTILINE)) >= {
-        *Settings.model_fields,
-        *GeneratorSettings.model_fields,
+        name for kind in all_kinds() for name in kind.settings_class.model_fields
     }

@@ -31,10 +31,11 @@ def show(text: object, record: object, as_json: bool) -> None:
     if is_first_process():
         typer.echo(json.dumps(record, indent=1) if as_json else str(text))
 
-
+# %% ../../nbs/api/cli/01_arguments.ipynb #b2988b23
 def check_output(path: Path, corpus: "dst.Corpus") -> None:
     "Refuse, before the work, an output file that cannot be written or would replace the input."
-    path, source = path.expanduser().resolve(), Path(corpus.source or "")
+    path = path.expanduser().resolve()
+    source = Path(corpus.source or "")
     if path.is_dir():
         raise DstError(f"{path} is a folder. Give the name of a file to write.")
     if (
@@ -45,7 +46,7 @@ def check_output(path: Path, corpus: "dst.Corpus") -> None:
     ):
         raise DstError(f"{path} is the corpus itself. Write to another file.")
 
-# %% ../../nbs/api/cli/01_arguments.ipynb #e4ecb50c
+# %% ../../nbs/api/cli/01_arguments.ipynb #a3ac1696
 def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
     "The settings in NAME=VALUE pairs."
     settings: dict[str, Any] = {}
@@ -54,6 +55,15 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
         if not equals:
             raise DstError(f"--set takes NAME=VALUE, such as batch_size=32, and got {pair!r}.")
         settings[name.replace("-", "_")] = None if value.lower() in ("none", "null") else value
-    for name in settings.keys() & {"corpus", "out", "preset", "progress", "live", "seconds", "model"}:
-        raise DstError(f"{name} is not a setting for --set. See the command's --help.")
+    if taken := settings.keys() & {
+        "corpus",
+        "out",
+        "preset",
+        "progress",
+        "live",
+        "restart",
+        "seconds",
+        "model",
+    }:
+        raise DstError(f"{min(taken)} is not a setting for --set. See the command's --help.")
     return settings

@@ -144,7 +144,7 @@ def _keep_other_data(folder: RunFolder, name: str, fingerprint: str) -> None:
 def save_evaluation(
     folder: RunFolder, name: str, record: dict[str, Any], place: str, write: Callable[[Path], None]
 ) -> None:
-    "Save a `record` with its data's `fingerprint` and its `model_digest`, and `write` its outputs in `place`."
+    "Save a `record`, which has a `fingerprint` and a `model_digest`, and `write` its outputs in `place`."
     outputs = folder.path / place / f"{name}.jsonl"
     with _locked(folder.scores(name).parent, wait=True):
         _keep_other_data(folder, name, record["fingerprint"])

@@ -9,8 +9,8 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 import dst_nb as dst
 from dst_nb.core.text import word_edges
 from dst_nb.models.features import Featuriser
-from dst_nb.models.settings import TrackerSettings
-from dst_nb.models.subwords import Splitter
+from dst_nb.models.saving import TrackerSettings
+from dst_nb.models.tokenizer import Tokenizer
 from dst_nb.preprocessing.labels import Mention
 
 FAMILIES = {
@@ -28,58 +28,76 @@ def family(request):
 
 
 @pytest.fixture(scope="module")
-def splitter(family):
-    return Splitter(AutoTokenizer.from_pretrained(family))
+def tokenizer(family):
+    return Tokenizer(AutoTokenizer.from_pretrained(family))
 
 
-def last_features(splitter, turns, **settings):
-    return next(Featuriser(splitter, TrackerSettings(**settings)).dialogues([turns]))[-1]
+def last_windows(tokenizer, turns, **settings):
+    featuriser = Featuriser(tokenizer, TrackerSettings(**settings))
+    return featuriser.turn(featuriser.tokenise(turns), len(turns) - 1)
+
+
+def last_features(tokenizer, turns, **settings):
+    return last_windows(tokenizer, turns, **settings)[0]
 
 
 @pytest.mark.parametrize("value", ["10:30", "King's Lynn", "Café Zoë", "北京", "pizza 🍕", "=1+1"])
 @pytest.mark.parametrize("before", ["", "go  to "])
-def test_a_copied_value_comes_out_whole(splitter, before, value):
+def test_a_copied_value_comes_out_whole(tokenizer, before, value):
     turns = [dst.Turn("Where?", f"{before}{value} please")]
-    features, mention = last_features(splitter, turns), Mention(0, "user", len(before), len(before + value))
+    features, mention = last_features(tokenizer, turns), Mention(0, "user", len(before), len(before + value))
     logits = np.zeros((2, len(features.input.ids)), dtype=np.float32)
     logits[(0, 1), features.positions(mention)] = 9
     assert features.best_mention(*logits).text(turns) == value
 
 
 @given(seed=st.integers(0, 2**32 - 1))
-def test_any_logits_give_a_valid_span(splitter, seed):
+def test_any_logits_give_a_valid_span(tokenizer, seed):
     turns = [
         dst.Turn("", "unbelievably early, at 10:30"),
         dst.Turn("Stansted airport?", "no, Bishop's Stortford"),
     ]
-    features = last_features(splitter, turns)
+    features = last_features(tokenizer, turns)
     mention = features.best_mention(*np.random.default_rng(seed).normal(size=(2, len(features.input.ids))))
     starts, ends = word_edges(turns[mention.turn].text(mention.speaker))
     assert mention.start < mention.end and mention.start in starts and mention.end in ends
 
 
-def test_a_typed_separator_is_text(splitter):
-    typed, plain = (last_features(splitter, [dst.Turn("a", text)]).input.ids for text in ("[SEP] </s>", "b"))
-    assert typed.count(splitter.tokenizer.sep_token_id) == plain.count(splitter.tokenizer.sep_token_id)
+def test_a_typed_separator_is_text(tokenizer):
+    typed, plain = (last_features(tokenizer, [dst.Turn("a", text)]).input.ids for text in ("[SEP] </s>", "b"))
+    assert typed.count(tokenizer.pretrained.sep_token_id) == plain.count(tokenizer.pretrained.sep_token_id)
 
 
-def test_the_oldest_history_goes_first_then_the_longer_utterance(splitter):
+def test_the_oldest_history_goes_first_then_the_longer_utterance(tokenizer):
     def words(turns):
-        ids = last_features(splitter, turns, max_length=24, history_turns=None).input.ids
+        ids = last_features(tokenizer, turns, max_length=24, history_turns=None).input.ids
         assert len(ids) == 24
-        return list(dict.fromkeys(splitter.tokenizer.decode(ids, skip_special_tokens=True).split()))
+        return list(dict.fromkeys(tokenizer.pretrained.decode(ids, skip_special_tokens=True).split()))
 
     earlier = [dst.Turn("", "one " * 9), dst.Turn("two " * 30, "three")]
     assert words([*earlier, dst.Turn("four", "five")]) == ["five", "four", "three", "two"]
     assert words([*earlier, dst.Turn("four " * 30 + "end", "five six")]) == ["five", "six", "four"]
 
 
-def test_each_family_trains_saves_and_loads(family, splitter, small_corpus, brief, tmp_path):
+@given(
+    user=st.integers(1, 90), system=st.integers(0, 90), max_length=st.integers(16, 48), history=st.sampled_from([0, 1])
+)
+def test_every_phrase_of_a_long_turn_is_whole_in_some_window(tokenizer, user, system, max_length, history):
+    turn = dst.Turn(" ".join(["two"] * system), " ".join(["one"] * user))
+    windows = last_windows(tokenizer, [turn], max_length=max_length, history_turns=history)
+    assert all(len(window.input.ids) <= max_length for window in windows)
+    for speaker, words in (("user", user), ("system", system)):
+        for word in range(words):
+            two_words = Mention(0, speaker, 4 * word, 4 * min(words, word + 2) - 1)
+            assert any(window.positions(two_words) for window in windows)
+
+
+def test_each_family_trains_saves_and_loads(family, tokenizer, small_corpus, brief, tmp_path):
     config = AutoConfig.from_pretrained(family, num_hidden_layers=1, **FAMILIES[family])
     AutoModel.from_config(config).save_pretrained(tmp_path / "encoder")
-    splitter.tokenizer.save_pretrained(tmp_path / "encoder")
+    tokenizer.pretrained.save_pretrained(tmp_path / "encoder")
     run = dst.train(
         small_corpus, out=tmp_path / "run", **brief | {"encoder": tmp_path / "encoder", "value_swap": 0}
     )
     assert run.evaluate("dev").jga == run.result["dev_jga"]
-    assert run.tracker._featuriser.splitter(["a 北京 [SEP]"])[0].ids == splitter(["a 北京 [SEP]"])[0].ids
+    assert run.tracker._featuriser.tokenizer(["a 北京 [SEP]"])[0].ids == tokenizer(["a 北京 [SEP]"])[0].ids

@@ -11,12 +11,12 @@ from safetensors.torch import load_file
 
 import dst_nb as dst
 from dst_nb.metrics.bleu import best_constant, bleu
-from dst_nb.models.vocabulary import Vocabulary, learn_tokenizer
+from dst_nb.models.generator import Vocabulary, learn_tokenizer
 from dst_nb.preprocessing.domains import label_of
-from dst_nb.training import callbacks, generator_objective
-from dst_nb.training.generator_fitting import generator_course
-from dst_nb.training.generator_run import make_generator_request
-from dst_nb.training.request import make_request
+from dst_nb.training import callbacks
+from dst_nb.training.generator import GENERATOR
+from dst_nb.training.kinds import make_spec
+from dst_nb.training.tracker import TRACKER
 
 TINY = {"layers": 1, "width": 32, "feed_forward": 32, "max_length": 32, "max_reply_length": 8}
 TINY |= {"epochs": 2, "epoch_steps": 3, "batch_size": 8}
@@ -45,7 +45,7 @@ def test_alpha_0_is_the_plain_model(small_corpus, tmp_path, monkeypatch):
         )
 
     watched, weighted = train("watched"), train("weighted", alpha=0.1)
-    monkeypatch.setattr(generator_objective, "Discriminator", lambda *_: None)
+    monkeypatch.setattr("dst_nb.models.discriminator.Discriminator", lambda *_: None)
     plain = train("plain")
     assert plain.result["discriminator_accuracy"] is None and watched.result["discriminator_accuracy"] > 0
     assert same_weights(watched, plain) and watched.history["loss"].equals(plain.history["loss"])
@@ -55,10 +55,10 @@ def test_alpha_0_is_the_plain_model(small_corpus, tmp_path, monkeypatch):
 def test_the_reversal_flips_the_encoders_gradient_and_no_other(small_corpus):
     def gradients(**more):
         exact = TINY | more | {"precision": "fp32"}  # gradients rounded to bf16 do not add up
-        loop = generator_course(make_generator_request(small_corpus, "default", exact)).loop
-        loop.model.eval()
-        loop.phases[0].main.loss(loop.phases[0].main.batch(0)).backward()
-        return {name: weight.grad for name, weight in loop.model.named_parameters()}
+        trainer = GENERATOR.build(make_spec(GENERATOR, small_corpus, "default", exact), None).trainer
+        trainer.network.eval()
+        trainer.phases[0].main.loss(trainer.phases[0].main.batch(0)).backward()
+        return {name: weight.grad for name, weight in trainer.network.named_parameters()}
 
     plain, joint, reversed_ = gradients(), gradients(alpha=0.5, discriminator="joint"), gradients(alpha=0.5)
     doubled, name = gradients(alpha=1.0), "generator.model.encoder.layers.0.fc1.weight"
@@ -98,7 +98,7 @@ def test_a_moved_generator_answers_from_the_history_alone_as_it_did_in_a_batch(f
     for dialogue in demo["test"][:4]:
         said = [text for turn in dialogue.turns[:2] for text in (turn.system, turn.user)]
         assert generator.reply(said) == batched[dialogue.id, 1] != ""
-    generator._transformer.generation_config.use_cache = False
+    generator._model.transformer.generation_config.use_cache = False
     assert generator.reply(replace(dialogue, turns=dialogue.turns[:2])) == batched[dialogue.id, 1]
     assert cli("reply", "moved", *said)[:2] == (0, batched[dialogue.id, 1] + "\n")
     for wrong in ("  ", [], [1], None):
@@ -162,19 +162,19 @@ def test_a_pretrained_model_and_dialogues_without_states(tmp_path, demo, cli):
 @pytest.mark.parametrize("regime", ["SNG", "SNG+RS", "SNG+MUL"])
 def test_a_regime_trains_on_its_own_dialogues_for_the_same_updates(demo, regime):
     changes = {"regime": regime, "k": 2, "train_share": 0.2}
-    request = make_generator_request(demo, "default", TINY | changes)
-    assert request.training == make_request(demo, "quick", changes).training
-    real = make_request(demo, "quick", {"train_share": 0.2}).training
+    spec = make_spec(GENERATOR, demo, "default", TINY | changes)
+    assert spec.training == make_spec(TRACKER, demo, "quick", changes).training
+    real = make_spec(TRACKER, demo, "quick", {"train_share": 0.2}).training
     singles = [each for each in real if label_of(each) == "SNG"]
     assert (
-        len(request.training)
+        len(spec.training)
         == {"SNG": len(singles), "SNG+RS": 3 * len(singles), "SNG+MUL": len(real)}[regime]
     )
     sources = {
-        origin.dialogue for each in request.training for turn in each.turns for origin in turn.source.values()
+        origin.dialogue for each in spec.training for turn in each.turns for origin in turn.source.values()
     }
     assert sources <= {each.id for each in singles}
-    assert generator_course(request).loop.phases[0].steps == 6
+    assert GENERATOR.build(spec, None).trainer.phases[0].steps == 6
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,7 @@ import pytest
 import torch
 
 import dst_nb as dst
-from dst_nb.training.fitting import new_tracker
-from dst_nb.training.settings import make_settings
+from dst_nb.training.tracker import TRACKER, new_trippy
 
 
 def test_a_missing_dev_split_is_held_out_and_found_again(small_corpus, brief, tmp_path):
@@ -21,7 +20,7 @@ def test_a_missing_dev_split_is_held_out_and_found_again(small_corpus, brief, tm
         dst.Run(run.path).evaluate(progress=False),
         dst.Run(run.path).evaluate("dev", moved, progress=False),
     ):
-        assert "dev" in scores.title and len(scores._dialogues) == 2 and scores.jga == run.result["dev_jga"]
+        assert "dev" in scores.title and len(scores.dialogues) == 2 and scores.jga == run.result["dev_jga"]
 
 
 @pytest.mark.parametrize("scheme", ["itft", "mtl"])
@@ -45,12 +44,12 @@ def two_slots(texts):
 
 def test_init_from_takes_the_encoder_and_not_the_slots(trained, tmp_path):
     corpus = two_slots([("to ", "paris", ""), ("to ", "rome", " please")])
-    settings = make_settings("quick", corpus, init_from=trained)
-    tracker = new_tracker(settings, corpus["train"])
-    source = dst.Tracker.load(trained, device="cpu")._network.encoder.state_dict()
-    assert tracker.slots == ["place"] and settings.encoder == trained.settings["encoder"]
+    settings = TRACKER.settings("quick", {"init_from": trained}, corpus)
+    network = new_trippy(settings, corpus["train"])
+    source = dst.Tracker.load(trained, device="cpu")._network.network.encoder.state_dict()
+    assert network.schema.slots == ["place"] and settings.encoder == trained.settings["encoder"]
     assert all(
-        torch.equal(weight, source[name]) for name, weight in tracker._network.encoder.state_dict().items()
+        torch.equal(weight, source[name]) for name, weight in network.encoder.state_dict().items()
     )
 
     brief = {"out": tmp_path / "run", "epochs": 1, "min_epoch_steps": 0, "progress": False}

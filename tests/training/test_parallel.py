@@ -16,25 +16,25 @@ LAUNCHED = """
 import json, os, sys
 from pathlib import Path
 import dst_nb as dst
-from dst_nb.training.loop import Loop
+from dst_nb.training.loop import Trainer
 
-written, replace, step = [], Path.replace, Loop.step
+written, replace, step = [], Path.replace, Trainer.step
 Path.replace = lambda scratch, target: written.append(str(target)) or replace(scratch, target)
 runs = json.loads(sys.argv[1])
 for name, settings in runs.items():
     train = dst.train_generator if name == "generator" else dst.train
     train("corpus.jsonl", out=f"two/{name}", **settings).evaluate(progress=False)
 
-def step_or_stop(loop):
-    if loop.position.step == loop.phase.steps_per_epoch:
+def step_or_stop(trainer):
+    if trainer.state.step == trainer.phase.steps_per_epoch:
         raise KeyboardInterrupt
-    step(loop)
+    step(trainer)
 
-Loop.step = step_or_stop
+Trainer.step = step_or_stop
 try:
     dst.train("corpus.jsonl", out="two/resumed", **runs["mtl"])
 except KeyboardInterrupt:
-    Loop.step = step
+    Trainer.step = step
     dst.train("corpus.jsonl", out="two/resumed", **runs["mtl"] | {"progress": True})
 Path(f"written{os.environ['RANK']}.json").write_text(json.dumps(written))
 """
@@ -107,7 +107,7 @@ def test_one_batch_two_passes_and_two_processes_give_the_same_updates(launch, tm
 def test_only_the_first_process_writes_and_speaks(launch):
     folder, _, said = launch
     first, second = (
-        [path for path in json.loads((folder / f"written{rank}.json").read_text()) if "features" not in path]
+        json.loads((folder / f"written{rank}.json").read_text())
         for rank in (0, 1)
     )
     assert "two/mtl/result.json" in first and second == []

@@ -10,13 +10,13 @@ from safetensors.torch import load_file
 
 import dst_nb as dst
 from dst_nb.training import callbacks
-from dst_nb.training.folder import RunFolder
+from dst_nb.core.run_folder import RunFolder
 
 # Trains with a checkpoint after every step, and dies in the middle of writing the seventh.
 DOOMED = """
 import json, os, signal, sys
 import dst_nb as dst
-from dst_nb.models import weights
+from safetensors import torch as weights
 from dst_nb.training import callbacks
 
 callbacks.CHECKPOINT_SECONDS, save_file, written = 0, weights.save_file, []
@@ -123,7 +123,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_usable(small_corpus, brief, tmp_
 
 
 def test_an_interrupt_in_a_checkpoint_says_what_is_kept(small_corpus, tiny_encoder, cli, monkeypatch):
-    from dst_nb.models import weights
+    from safetensors import torch as weights
 
     save_file = weights.save_file
 

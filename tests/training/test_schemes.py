@@ -1,70 +1,70 @@
 """MTL and ITFT, watched update by update."""
 
 import math
+from unittest.mock import patch
 
 import pytest
 import torch
 
 import dst_nb as dst
 from dst_nb.data.tasks import load_task
-from dst_nb.training.fitting import make_loop, new_tracker
-from dst_nb.training.loop import Callback
-from dst_nb.training.settings import make_settings
+from dst_nb.training.loop import Callback, update
+from dst_nb.training.tracker import TRACKER, new_trainer, new_trippy
 
 
 @pytest.fixture
 def build(tiny_encoder, small_corpus):
-    def loop(rows=10, callbacks=(), preset="default", **changes):
-        settings = make_settings(preset, **{"encoder": tiny_encoder, "min_epoch_steps": 0} | changes)
+    def make(rows=10, preset="default", **changes):
+        settings = TRACKER.settings(preset, {"encoder": tiny_encoder, "min_epoch_steps": 0} | changes)
         dialogues = small_corpus["train"][:4]
         task = load_task(settings.aux).sample(rows, 200) if settings.aux else None
-        return make_loop(new_tracker(settings, dialogues), dialogues, task, settings, callbacks)
+        return new_trainer(new_trippy(settings, dialogues), dialogues, task, settings)
 
-    return loop
+    return make
 
 
 def weights(module):
     return torch.cat([weight.detach().flatten() for weight in module.parameters()])
 
 
-def parts(loop):
-    tracker = loop.model["tracker"]
+def parts(trainer):
+    tracker = trainer.network["tracker"]
     return {
         "encoder": weights(tracker.encoder),
         "gates": weights(tracker.gates),
-        "aux": weights(loop.model["auxiliary"]),
+        "aux": weights(trainer.network["auxiliary"]),
     }
 
 
-def watch(loop):
-    """Run the loop, and note each update's stream, batch, rate, optimizer and the parts that moved."""
-    updates, update = [], loop._update
+def watch(trainer):
+    """Run the trainer, and note each update's stream, batch, rate, optimizer and the parts that moved."""
+    updates = []
 
-    def watched(stream, step):
-        before = parts(loop)
-        loss = update(stream, step)
-        moved = {name for name, now in parts(loop).items() if not torch.equal(now, before[name])}
-        rate = loop.optimizer.param_groups[0]["lr"]
-        seen = {"batch": stream.batch(step), "rate": rate, "optimizer": loop.optimizer, "moved": moved}
-        updates.append({"name": stream.name, "before": before, "after": parts(loop), **seen})
+    def watched(trainer, stream, step):
+        before = parts(trainer)
+        loss = update(trainer, stream, step)
+        moved = {name for name, now in parts(trainer).items() if not torch.equal(now, before[name])}
+        rate = trainer.optimizer.param_groups[0]["lr"]
+        seen = {"batch": stream.batch(step), "rate": rate, "optimizer": trainer.optimizer, "moved": moved}
+        updates.append({"name": stream.name, "before": before, "after": parts(trainer), **seen})
         return loss
 
-    loop._update = watched
-    loop.run()
+    with patch("dst_nb.training.loop.update", watched):
+        trainer.fit()
     return updates
 
 
 def test_mtl_is_algorithm_1(build):
-    loop = build(aux="demo-class", scheme="mtl", epochs=3, mtl_epochs=2, batch_size=4, rows=14)
-    updates, steps = watch(loop), loop.phases[0].steps_per_epoch
+    trainer = build(aux="demo-class", scheme="mtl", epochs=3, mtl_epochs=2, batch_size=4, rows=14)
+    updates, steps = watch(trainer), trainer.phases[0].steps_per_epoch
     assert steps > 4 and steps % 4, "an epoch must end in the middle of the auxiliary stream"
     assert [each["name"] for each in updates] == ["demo-class", "tracker"] * 2 * steps + ["tracker"] * steps
     assert len({id(each["optimizer"]) for each in updates}) == 1
 
     auxiliary = [each for each in updates if each["name"] != "tracker"]
-    laps = [[id(row) for each in auxiliary[at : at + 4] for row in each["batch"]] for at in (0, 4)]
+    passes = [[id(row) for each in auxiliary[at : at + 4] for row in each["batch"]] for at in (0, 4)]
     assert (
-        len(set(laps[0])) == len(laps[0]) == 14 and sorted(laps[0]) == sorted(laps[1]) and laps[0] != laps[1]
+        len(set(passes[0])) == len(passes[0]) == 14 and sorted(passes[0]) == sorted(passes[1]) and passes[0] != passes[1]
     )
 
     tracker = [each for each in updates if each["name"] == "tracker"]
@@ -72,8 +72,8 @@ def test_mtl_is_algorithm_1(build):
     assert all(each["moved"] == {"encoder", "gates"} for each in tracker)
     assert [each["rate"] for each in auxiliary] == [each["rate"] for each in tracker[: 2 * steps]]
     baseline = build(epochs=3, batch_size=4)
-    baseline.run()
-    assert [each["rate"] for each in tracker] == [row["learning_rate"] for row in baseline.position.history]
+    baseline.fit()
+    assert [each["rate"] for each in tracker] == [row["learning_rate"] for row in baseline.state.history]
 
 
 def test_itft_hands_on_the_trained_encoder_with_a_fresh_optimizer(build):
@@ -89,7 +89,7 @@ def test_itft_hands_on_the_trained_encoder_with_a_fresh_optimizer(build):
 
 @pytest.mark.parametrize("accumulation_steps", [1, 3])
 def test_paper_sums_the_trackers_loss_and_averages_the_auxiliary(build, accumulation_steps):
-    loop = build(
+    trainer = build(
         preset="paper",
         aux="demo-class",
         scheme="mtl",
@@ -101,18 +101,18 @@ def test_paper_sums_the_trackers_loss_and_averages_the_auxiliary(build, accumula
 
     probe = torch.ones((), requires_grad=True)
     probe.register_hook(lambda gradient: scales.append(gradient.item()))
-    for stream in loop.phases[0].streams(0):
+    for stream in trainer.phases[0].streams(0):
         stream.loss = lambda examples: probe * len(examples)
-    loop.callbacks = [StopAfterOneStep()]
-    loop.run()
-    batch = len(loop.phases[0].main.batch(0))
+    trainer.callbacks = [StopAfterOneStep()]
+    trainer.fit()
+    batch = len(trainer.phases[0].main.batch(0))
     assert sum(scales[:accumulation_steps]) == pytest.approx(1)
     assert sum(scales[accumulation_steps:]) == pytest.approx(batch)
 
 
 class StopAfterOneStep(Callback):
-    def after_step(self, loop):
-        loop.position.stopped = True
+    def after_step(self, trainer):
+        trainer.state.stopped = True
 
 
 @pytest.mark.parametrize("scheme", ["itft", "mtl"])
@@ -120,10 +120,10 @@ class StopAfterOneStep(Callback):
 def test_the_auxiliary_heads_learn(build, task, scheme):
     fast = {"learning_rate": 2e-3, "itft_learning_rate": 2e-3, "freeze_embeddings": False, "history_turns": 0}
     length = {"epochs": 1, "itft_epochs": 5} if scheme == "itft" else {"epochs": 1, "min_epoch_steps": 300}
-    loop = build(aux=task, scheme=scheme, rows=1000, **fast, **length)
-    assert loop.callbacks[0].stream.score() < 65
-    loop.run()
-    (score,) = (row["aux_score"] for row in loop.position.history if "aux_score" in row)
+    trainer = build(aux=task, scheme=scheme, rows=1000, **fast, **length)
+    assert trainer.callbacks[0].score() < 65
+    trainer.fit()
+    (score,) = (row["aux_score"] for row in trainer.state.history if "aux_score" in row)
     assert score > 80
 
 
@@ -132,7 +132,7 @@ def test_the_auxiliary_heads_learn(build, task, scheme):
 def test_each_real_task_trains_under_both_schemes(
     real_data, small_corpus, brief, tmp_path, task, scheme, monkeypatch
 ):
-    monkeypatch.setattr("dst_nb.training.request._AUXILIARY_DEV_ROWS", 16)
+    monkeypatch.setattr("dst_nb.training.tracker._AUXILIARY_DEV_ROWS", 16)
     run = dst.train(small_corpus, out=tmp_path, aux=task, scheme=scheme, aux_rows=24, itft_epochs=2, **brief)
     losses = run.history["aux_loss"].dropna()
     assert len(losses) >= 4 and all(0 < loss < math.inf for loss in losses)

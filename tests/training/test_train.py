@@ -7,7 +7,7 @@ from filelock import FileLock
 import dst_nb as dst
 from dst_nb.metrics.predictions import Decision, Prediction
 from dst_nb.metrics.scores import score_predictions
-from dst_nb.training import course
+from dst_nb.training import callbacks
 
 
 def test_training_learns_and_the_saved_tracker_is_the_best_epoch(trained):
@@ -42,10 +42,10 @@ def test_other_data_never_replaces_a_runs_own_predictions(trained, small_corpus)
 
 
 def test_early_stopping_keeps_the_best_epoch(small_corpus, brief, tmp_path, monkeypatch):
-    dev_scores, select, saved = iter([10.0, 30.0, 20.0, 25.0]), course.Select, []
+    dev_scores, select, saved = iter([10.0, 30.0, 20.0, 25.0]), callbacks.KeepBest, []
     monkeypatch.setattr(
-        course,
-        "Select",
+        callbacks,
+        "KeepBest",
         lambda names, _, save, patience: select(
             names, lambda: {"dev_jga": next(dev_scores)}, lambda: saved.append(save()), patience
         ),
