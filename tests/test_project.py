@@ -76,7 +76,14 @@ def test_data_scores_and_help_need_no_torch():
     names = [
         f"dst_nb.{layer}.{path.stem}" for layer in LAYERS[:5] for path in (PACKAGE / layer).glob("[a-z]*.py")
     ]
-    names += ["dst_nb.cli.main", "dst_nb.training.tracker", "dst_nb.training.generator", "dst_nb.models.tracker", "dst_nb.studies.study", "dst_nb.viz.report"]
+    names += [
+        "dst_nb.cli.main",
+        "dst_nb.training.tracker",
+        "dst_nb.training.generator",
+        "dst_nb.models.tracker",
+        "dst_nb.studies.study",
+        "dst_nb.viz.report",
+    ]
     names += ["dst_nb.viz.widgets", "dst_nb.viz.explorer"]
     code = f"import sys, {', '.join(names)}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -10,7 +10,7 @@ from dst_nb.metrics.description import label_ceiling, oov_rates
 from dst_nb.preprocessing.labels import Labeller
 from dst_nb.preprocessing.schema import learn_schema
 from dst_nb.preprocessing.swapping import slots_to_swap
-from dst_nb.training.settings import make_settings
+from dst_nb.training.tracker import TRACKER
 
 HELD_OUT = {"dev": (999, 7365), "test": (1000, 7372)}
 
@@ -37,7 +37,7 @@ def test_counts(real_corpus, name, sizes, slots, acts):
 )
 def test_decoding_the_labels_gives_the_states_back(real_corpus, name, least):
     corpus = real_corpus(name)
-    rules = make_settings("default", corpus)
+    rules = TRACKER.settings("default", {}, corpus)
     assert label_ceiling(corpus["test"], Labeller(learn_schema(corpus["train"], rules), rules)) >= least
 
 

@@ -18,7 +18,9 @@ from dst_nb.training.tracker import as_tracker
 
 def with_precision(run, precision):
     record = read_model(run.path / "model", "tracker")
-    network = load_trippy(run.path / "model", Schema(**record["schema"]), TrackerSettings(**record["settings"]), "cpu")
+    network = load_trippy(
+        run.path / "model", Schema(**record["schema"]), TrackerSettings(**record["settings"]), "cpu"
+    )
     network.encoder.precision = precision
     network.encoder.transformer.set_attn_implementation("sdpa")
     choose_attention(network.encoder.transformer, precision)
@@ -48,7 +50,9 @@ def loss_and_gradient(network, dialogues, at_once):
 )
 def test_loss_and_gradient_match_plain_fp32(trained, plain, demo, precision, loss_gap, gradient_gap):
     loss, gradient = loss_and_gradient(plain, demo["dev"][:8], at_once=False)
-    fast_loss, fast_gradient = loss_and_gradient(with_precision(trained, precision), demo["dev"][:8], at_once=True)
+    fast_loss, fast_gradient = loss_and_gradient(
+        with_precision(trained, precision), demo["dev"][:8], at_once=True
+    )
     assert fast_loss == pytest.approx(loss, rel=loss_gap)
     assert (fast_gradient - gradient).norm() < gradient_gap * gradient.norm()
     assert precision == "fp32" or fast_loss != loss
@@ -62,7 +66,10 @@ def test_predictions_match_plain_fp32(trained, plain, demo, precision, least_agr
         expected += [chat.update(turn.user, turn.system, turn.informed) for turn in dialogue.turns]
     fast = with_precision(trained, precision)
     fast.encoder.stop_training()
-    same = [each.predicted == state for each, state in zip(as_tracker(fast).track(demo["dev"]), expected, strict=True)]
+    same = [
+        each.predicted == state
+        for each, state in zip(as_tracker(fast).track(demo["dev"]), expected, strict=True)
+    ]
     assert sum(map(bool, expected)) > len(expected) / 2
     assert sum(same) >= least_agreement * len(same)
 

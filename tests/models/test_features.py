@@ -80,7 +80,10 @@ def test_the_oldest_history_goes_first_then_the_longer_utterance(tokenizer):
 
 
 @given(
-    user=st.integers(1, 90), system=st.integers(0, 90), max_length=st.integers(16, 48), history=st.sampled_from([0, 1])
+    user=st.integers(1, 90),
+    system=st.integers(0, 90),
+    max_length=st.integers(16, 48),
+    history=st.sampled_from([0, 1]),
 )
 def test_every_phrase_of_a_long_turn_is_whole_in_some_window(tokenizer, user, system, max_length, history):
     turn = dst.Turn(" ".join(["two"] * system), " ".join(["one"] * user))

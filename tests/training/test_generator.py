@@ -167,8 +167,7 @@ def test_a_regime_trains_on_its_own_dialogues_for_the_same_updates(demo, regime)
     real = make_spec(TRACKER, demo, "quick", {"train_share": 0.2}).training
     singles = [each for each in real if label_of(each) == "SNG"]
     assert (
-        len(spec.training)
-        == {"SNG": len(singles), "SNG+RS": 3 * len(singles), "SNG+MUL": len(real)}[regime]
+        len(spec.training) == {"SNG": len(singles), "SNG+RS": 3 * len(singles), "SNG+MUL": len(real)}[regime]
     )
     sources = {
         origin.dialogue for each in spec.training for turn in each.turns for origin in turn.source.values()

@@ -48,9 +48,7 @@ def test_init_from_takes_the_encoder_and_not_the_slots(trained, tmp_path):
     network = new_trippy(settings, corpus["train"])
     source = dst.Tracker.load(trained, device="cpu")._network.network.encoder.state_dict()
     assert network.schema.slots == ["place"] and settings.encoder == trained.settings["encoder"]
-    assert all(
-        torch.equal(weight, source[name]) for name, weight in network.encoder.state_dict().items()
-    )
+    assert all(torch.equal(weight, source[name]) for name, weight in network.encoder.state_dict().items())
 
     brief = {"out": tmp_path / "run", "epochs": 1, "min_epoch_steps": 0, "progress": False}
     assert dst.train(corpus, init_from=trained, **brief).tracker.slots == ["place"]

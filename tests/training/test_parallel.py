@@ -106,10 +106,7 @@ def test_one_batch_two_passes_and_two_processes_give_the_same_updates(launch, tm
 
 def test_only_the_first_process_writes_and_speaks(launch):
     folder, _, said = launch
-    first, second = (
-        json.loads((folder / f"written{rank}.json").read_text())
-        for rank in (0, 1)
-    )
+    first, second = (json.loads((folder / f"written{rank}.json").read_text()) for rank in (0, 1))
     assert "two/mtl/result.json" in first and second == []
     assert said.count("2 processes") == said.count("Resuming the tracker phase at step 3") == 1
 

@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import load_file
 
 import dst_nb as dst
-from dst_nb.training import callbacks
 from dst_nb.core.run_folder import RunFolder
+from dst_nb.training import callbacks
 
 # Trains with a checkpoint after every step, and dies in the middle of writing the seventh.
 DOOMED = """

@@ -64,7 +64,9 @@ def test_mtl_is_algorithm_1(build):
     auxiliary = [each for each in updates if each["name"] != "tracker"]
     passes = [[id(row) for each in auxiliary[at : at + 4] for row in each["batch"]] for at in (0, 4)]
     assert (
-        len(set(passes[0])) == len(passes[0]) == 14 and sorted(passes[0]) == sorted(passes[1]) and passes[0] != passes[1]
+        len(set(passes[0])) == len(passes[0]) == 14
+        and sorted(passes[0]) == sorted(passes[1])
+        and passes[0] != passes[1]
     )
 
     tracker = [each for each in updates if each["name"] == "tracker"]
