@@ -22,11 +22,12 @@ from ..core.display import as_records, format_state, html_table
 from ..core.errors import DstError, warn
 from ..core.files import PathLike
 from ..core.run_folder import RunFolder
+from ..core.run_folder import RunFolder
 from ..data.corpora import load_corpus
 from ..metrics.predictions import Prediction
 from ..metrics.scores import Scores
 from ..metrics.scoring import Predictions, on_the_same_turns, score
-from ..training.run import Run
+from ..training.evaluation import load_own_corpus
 
 if TYPE_CHECKING:
     from dst_nb.models.tracker import Tracker
@@ -139,7 +140,7 @@ def _scores(source: Predictions | Scores, corpus: Corpus | None, split: str | No
     if corpus is None and isinstance(source, str | os.PathLike):
         folder = RunFolder(Path(source).expanduser())
         with suppress(DstError):  # it is no run, or its corpus has gone; other errors come again below
-            own = (source if isinstance(source, Run) else Run(source))._own_corpus()
+            own = load_own_corpus(RunFolder(Path(source).expanduser()))
             name = split or list(own)[-1]
             saved = folder.evaluation(name)
             if saved is None or saved["fingerprint"] == fingerprint(own[name]):
