@@ -136,7 +136,7 @@ _FIELDS = {  # predicted: gold
 }
 
 
-def _numbered(turns: Any) -> list[tuple[int, Any]]:
+def _numbered_turns(turns: Any) -> list[tuple[int, Any]]:
     if isinstance(turns, list):
         return list(enumerate(turns))
     if isinstance(turns, dict):
@@ -147,7 +147,7 @@ def _numbered(turns: Any) -> list[tuple[int, Any]]:
 def _read_by_dialogue(dialogues: dict[str, Any], place: str) -> Iterator[Prediction]:
     for name, turns in dialogues.items():
         with located(f"{place}, dialogue {name}"):
-            numbered = _numbered(turns)
+            numbered = _numbered_turns(turns)
         for number, turn in numbered:
             with located(f"{place}, dialogue {name}, turn {number}"):
                 key = next((key for key in _FIELDS if key in turn), None)
@@ -215,7 +215,7 @@ def _read_member(member: Member) -> list[Prediction]:
     if isinstance(content, dict) and "predicted" not in content:
         return list(_read_by_dialogue(content, name))
     records = content if isinstance(content, list) else [content]
-    return _read_records(((f"{name}, record {number}", each) for number, each in enumerate(records, 1)), name)
+    return _read_records(reading.numbered(member, records), name)
 
 # %% ../../nbs/api/metrics/01_predictions.ipynb #5ed213d6
 class _NotPacked(Member):
