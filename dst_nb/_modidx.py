@@ -513,8 +513,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'dst_nb.metrics.scoring.read_variants': ( 'api/metrics/scoring.html#read_variants',
                                                                                   'dst_nb/metrics/scoring.py'),
                                         'dst_nb.metrics.scoring.renamed': ('api/metrics/scoring.html#renamed', 'dst_nb/metrics/scoring.py'),
-                                        'dst_nb.metrics.scoring.run_values': ( 'api/metrics/scoring.html#run_values',
-                                                                               'dst_nb/metrics/scoring.py'),
                                         'dst_nb.metrics.scoring.score': ('api/metrics/scoring.html#score', 'dst_nb/metrics/scoring.py'),
                                         'dst_nb.metrics.scoring.with_gold': ( 'api/metrics/scoring.html#with_gold',
                                                                               'dst_nb/metrics/scoring.py')},
