@@ -1,5 +1,11 @@
-"""The shipped study files and tables agree with each other, and the docs agree with them."""
+"""The shipped tables are whole and fit their study files, and the docs and notebooks quote their figures.
 
+A figure is found as a number in a page, or in a table by its row and column, so sentences may be reworded.
+"""
+
+import json
+import re
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -9,97 +15,215 @@ import dst_nb as dst
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "nbs" / "studies"
+WITH_TABLES = sorted(record.parent.name for record in SHIPPED.glob("*/study.json"))
+WHOLE = {"baselines": 4, "out_of_task": 50, "generator": 27, "tracker_regimes": 4}
+SMALL = "sim-m, all-MiniLM-L6-v2"
 
 
-def row_of(page, start):
-    lines = (ROOT / page).read_text(encoding="utf-8").splitlines()
-    (line,) = (line for line in lines if line.startswith(f"| {start}"))
-    return [cell.strip(" *") for cell in line.strip("|").split("|")[1:]]
+@cache
+def shipped(name):
+    return dst.Results.load(SHIPPED / name)
 
 
-@pytest.mark.parametrize("preset", ["default", "quick"])
-def test_the_readmes_headline_scores_are_those_of_the_shipped_tables(preset):
-    runs = dst.Results.load(SHIPPED / "baselines").runs
-    means = runs[runs["preset"] == preset].groupby("corpus")["test_jga"].mean()
-    assert row_of("README.md", f"`{preset}` (") == [f"{means[corpus]:.1f}" for corpus in ("sim-m", "woz2")]
+def page(path):
+    return (ROOT / path).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["baselines", "out_of_task", "generator", "tracker_regimes"])
-def test_the_shipped_tables_are_those_of_their_study_file(real_data, name):
-    plan, results = (
-        dst.Study.load(SHIPPED / f"{name}.toml").plan(SHIPPED / name),
-        dst.Results.load(SHIPPED / name),
-    )
-    assert len(results.runs) and set(plan.loc[plan["status"] == "finished", "run"]) == set(
-        results.runs["run"]
-    )
-    assert set(plan.loc[plan["status"] != "finished", "run"]) == set(results.missing)
+def figures(text):
+    """The numbers in a text as they are written, with any sign and without thousands separators."""
+    plain = text.replace("\N{MINUS SIGN}", "-")
+    return {found.replace(",", "") for found in re.findall(r"(?<![\w.])[+-]?\d+(?:,\d{3})*(?:\.\d+)?", plain)}
 
 
-@pytest.mark.parametrize("table", [1, 3])
-def test_the_papers_grids_are_whole(table):
-    assert "380 runs" in repr(dst.Study.load(SHIPPED / f"paper_table_{table}.toml"))
+def table_rows(text):
+    """Each row of each Markdown table, by its lower-case headings."""
+    for table in re.findall(r"(?:^\|.*\n)+", text, flags=re.MULTILINE):
+        header, _, *rows = (line.lower().strip("|").split("|") for line in table.splitlines())
+        for row in rows:
+            yield {heading.strip(): cell.strip() for heading, cell in zip(header, row, strict=False)}
+
+
+def cells(text, row, column):
+    """The figures in each table cell whose row starts with a match of `row`, under a match of `column`."""
+    found = []
+    for each in table_rows(text):
+        if re.search(row, next(iter(each.values()))):
+            found += [figures(cell) for heading, cell in each.items() if re.search(column, heading)]
+    return found
+
+
+def stored_text(notebook):
+    """The text of a companion notebook's stored outputs."""
+    (path,) = (ROOT / "nbs" / "analysis").glob(f"*_{notebook}.ipynb")
+    outputs = [output for cell in json.loads(page(path))["cells"] for output in cell.get("outputs", [])]
+    return "\n".join("".join(each.get("text") or each["data"].get("text/plain", "")) for each in outputs)
+
+
+@pytest.mark.parametrize(("name", "runs"), WHOLE.items())
+def test_a_finished_study_has_all_its_runs(name, runs):
+    results = shipped(name)
+    assert (len(results.runs), results.missing, results.failures) == (runs, [], {})
+
+
+@pytest.mark.parametrize("name", WITH_TABLES)
+def test_every_run_has_its_scores_and_its_rows_in_the_other_tables(name):
+    results = shipped(name)
+    runs = results.runs.set_index("run")
+    assert runs.index.is_unique
+    score = "jga" if "test_jga" in runs else "bleu"
+    assert runs[f"test_{score}"].between(0, 100, inclusive="neither").all()
+    assert not runs.duplicated(["setup", "task", "scheme", "seed"]).any()
+
+    best = results.curves.groupby("run")[f"dev_{score}"].max()
+    assert best.to_dict() == pytest.approx(runs[f"dev_{score}"].to_dict())
+    assert not results.curves.duplicated(["run", "phase", "epoch"]).any()
+    if score == "jga":
+        assert results.slots.groupby("run")["sa"].mean().to_dict() == pytest.approx(runs["sa"].to_dict())
+    if runs["corpus"].str.startswith("multiwoz").all():
+        turns = results.domains.groupby("run")["turns"].sum()
+        assert set(turns.index) == set(runs.index) and turns.nunique() == 1
+
+
+@pytest.mark.parametrize("name", WITH_TABLES)
+def test_a_run_in_the_tables_counts_as_finished_on_the_real_data(real_data, name):
+    plan = dst.Study.load(SHIPPED / f"{name}.toml").plan(SHIPPED / name)
+    finished = plan["status"] == "finished"
+    assert finished.any()
+    assert set(plan.loc[finished, "run"]) == set(shipped(name).runs["run"])
+    assert set(plan.loc[~finished, "run"]) == set(shipped(name).missing)
 
 
 @pytest.mark.parametrize(
-    ("name", "runs"), [("generator_full", 5 * (2 * 11 + 11 + 6)), ("tracker_regimes_full", 3 * (12 + 6 + 2))]
+    ("name", "runs"),
+    [
+        ("paper_table_1", 380),
+        ("paper_table_3", 380),
+        ("generator_full", 5 * (2 * 11 + 11 + 6)),
+        ("tracker_regimes_full", 3 * (12 + 6 + 2)),
+    ],
 )
-def test_the_full_size_grids_load(name, runs):
-    study = dst.Study.load(SHIPPED / f"{name}.toml")
-    assert f"of {runs} runs" in repr(study)
+def test_the_full_size_grids_are_whole(name, runs):
+    assert str(runs) in figures(repr(dst.Study.load(SHIPPED / f"{name}.toml")))
 
 
 def test_the_shipped_overlap_is_what_the_code_counts(real_corpus):
-    shipped = pd.read_csv(SHIPPED / "overlap.csv").query("labels == 'id'").drop(columns=["n", "labels"])
+    table = pd.read_csv(SHIPPED / "overlap.csv").query("labels == 'id'").drop(columns=["n", "labels"])
     counted = dst.ngram_overlap(real_corpus("multiwoz21-table"), labels="id")
-    pd.testing.assert_frame_equal(shipped.reset_index(drop=True), counted, atol=1e-3)
+    pd.testing.assert_frame_equal(table.reset_index(drop=True), counted, atol=1e-3)
 
 
-def test_what_the_docs_and_notebooks_say_of_out_of_task_training():
-    results = dst.Results.load(SHIPPED / "out_of_task")
-    runs = results.runs
-    assert len(runs) == 50 and not results.missing
-    assert runs["hardware"].str.contains("fp32").sum() == 9
+@pytest.mark.parametrize("preset", ["default", "quick"])
+@pytest.mark.parametrize(("corpus", "heading"), [("sim-m", "sim-m"), ("woz2", r"\bwoz")])
+def test_the_docs_quote_the_baselines(preset, corpus, heading):
+    runs = shipped("baselines").runs
+    means = runs[(runs["preset"] == preset) & (runs["corpus"] == corpus)].mean(numeric_only=True)
+    test, dev = (f"{means[score]:.1f}" for score in ("test_jga", "dev_jga"))
+    assert cells(page("README.md"), f"`{preset}`", heading) == [{test}]
+
+    arguments = f"`{corpus}`" if preset == "default" else f"`{corpus} --preset {preset}`"
+    assert cells(page("docs/results.md"), arguments, "^test") == [{test}]
+    assert dev in figures(page("docs/results.md") + page("docs/performance.md"))
+    assert cells(page("docs/results.md"), arguments, "^dev") in ([{dev}], [set()])
+
+
+@pytest.mark.parametrize(
+    ("path", "quoted"), [("README.md", ["difference"]), ("docs/results.md", ["difference", "low", "high"])]
+)
+def test_the_docs_quote_the_gain_from_squad(path, quoted):
+    gains = shipped("out_of_task").compare("test_jga").set_index(["setup", "task", "scheme"])
+    squad = gains.xs("squad", level="task")
+    points = re.split(r"\n\n|\n(?=- )", page(path))
+    about_squad = "\n".join(point for point in points if "SQuAD" in point)
+    signed = {figure for figure in figures(about_squad) if figure[0] in "+-"}
+    assert signed >= {f"{squad.loc[(SMALL, 'mtl'), column]:+.1f}" for column in quoted}
+    known = squad[["difference", "low", "high", "published_difference"]].to_numpy().ravel()
+    assert signed <= {f"{value:+.1f}" for value in known}
+
+
+@pytest.mark.parametrize("path", ["README.md", "docs/results.md"])
+def test_a_count_of_runs_in_the_docs_is_that_of_a_study(path):
+    sizes = {len(shipped(name).runs) for name in WITH_TABLES}
+    counts = {int(count) for count in re.findall(r"(?<![\w.,-])(\d+) (?:[a-z]+ )?runs\b", page(path))}
+    assert counts <= sizes
+
+
+def test_the_docs_quote_the_generators_yardsticks():
+    runs = shipped("generator").runs
+    constant = f"{runs['test_bleu_constant'].mean():.2f}"
+    chosen = runs.query("regime == 'SNG+MUL'").groupby("alpha")["dev_bleu_mul"].mean().idxmax()
+    assert figures(page("docs/results.md")) >= {constant, f"{chosen:g}"}
+
+
+@pytest.mark.parametrize(
+    ("notebook", "name", "baseline", "metric", "decimals"),
+    [
+        ("out_of_task", "out_of_task", {}, "test_jga", 1),
+        ("unseen_values", "out_of_task", {}, "unseen_accuracy", 1),
+        ("training_curves", "out_of_task", {}, "first_loss", 3),
+        ("alpha_sweep", "generator", {}, "test_bleu_mul", 2),
+        ("composition", "generator", {"regime": "SNG"}, "test_bleu_composed", 2),
+        ("composition", "tracker_regimes", {"regime": "SNG"}, "test_jga_composed", 1),
+    ],
+)
+def test_a_notebooks_stored_outputs_are_those_of_the_tables(notebook, name, baseline, metric, decimals):
+    results = shipped(name).against(**baseline) if baseline else shipped(name)
+    differences = results.compare(metric)[["difference", "low", "high"]].stack().dropna()
+    assert len(differences) >= 3
+    assert figures(stored_text(notebook)) >= {f"{value:+.{decimals}f}" for value in differences}
+
+
+def test_the_overlap_notebooks_stored_outputs_are_those_of_the_table():
+    table = pd.read_csv(SHIPPED / "overlap.csv").query("labels == 'state' and n == 4 and eval == 'MUL'")
+    unseen = table.set_index("train")["unseen"]
+    closed = {f"{unseen['SNG'] - unseen[other]:.1f}" for other in ("MUL", "SNG+RS", "SNG+TS")}
+    assert figures(stored_text("overlap")) >= closed
+
+
+# The docs and notebooks draw these conclusions in words. If new runs overturn one, rewrite it there too.
+
+
+def test_no_auxiliary_task_helps_by_more_than_noise():
+    results = shipped("out_of_task")
+    assert results.runs["hardware"].str.contains("fp32").sum() == 9
     for metric in ("test_jga", "unseen_accuracy", "spa"):
         assert results.compare(metric)["p_holm"].min() > 0.05
-
-    small = "sim-m, all-MiniLM-L6-v2"
     gains = results.compare("test_jga").set_index(["setup", "task", "scheme"])
-    assert gains["p"].idxmin() == gains["difference"].idxmax() == (small, "squad", "mtl")
-    best = gains.loc[small, "squad", "mtl"]
-    said = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
-    assert f"{best['difference']:+.1f} points over five seeds" in said
-    assert f"{best['low']:+.1f} to {best['high']:+.1f}" in said
-    assert f"at {best['difference']:+.1f}" in (ROOT / "README.md").read_text(encoding="utf-8")
-    assert (gains.drop(small)["difference"] < 0).all()
+    assert gains["p"].idxmin() == gains["difference"].idxmax() == (SMALL, "squad", "mtl")
+    assert (gains.drop(SMALL)["difference"] < 0).all()
 
-    by_seed = runs.query("setup == @small and scheme == 'mtl'").pivot(
-        index="seed", columns="task", values="test_jga"
-    )
-    assert (by_seed["mrpc"] > by_seed["mrpc with shuffled labels"]).all()
 
-    first, last = (results.compare(loss).query(f"setup == '{small}'") for loss in ("first_loss", "last_loss"))
+def test_mrpc_beats_its_control_at_every_seed():
+    runs = shipped("out_of_task").runs.query("setup == @SMALL and scheme == 'mtl' and aux == 'mrpc'")
+    by_seed = runs.pivot(index="seed", columns="shuffle_aux_labels", values="test_jga")
+    assert len(by_seed) == 5 and (by_seed[False] > by_seed[True]).all()
+
+
+def test_both_schemes_lower_the_first_loss_and_mtl_raises_the_last():
+    first = shipped("out_of_task").compare("first_loss").query("setup == @SMALL")
+    last = shipped("out_of_task").compare("last_loss").query("setup == @SMALL and scheme == 'mtl'")
+    assert len(first) > len(last) > 0
     assert (first["difference"] / first["baseline"]).between(-0.02, 0).all()
-    assert (last.query("scheme == 'mtl'")["difference"] > 0).all()
+    assert (last["difference"] > 0).all()
 
 
-def test_what_the_results_page_says_of_composition():
-    generators, trackers = (dst.Results.load(SHIPPED / name) for name in ("generator", "tracker_regimes"))
-    assert (len(generators.runs), len(trackers.runs)) == (27, 4)
-    assert not generators.missing and not trackers.missing
-
-    plain = generators.runs.query("alpha == 0").groupby("regime").mean(numeric_only=True)
+def test_the_generator_uses_its_input_but_beats_a_constant_only_with_real_dialogues():
+    plain = shipped("generator").runs.query("alpha == 0").groupby("regime").mean(numeric_only=True)
     lead = plain["test_bleu"] - plain["test_bleu_constant"]
     assert list(lead.index[lead > 0.5]) == ["SNG+MUL"]
     assert (plain["test_bleu_other_history"] / plain["test_bleu"]).between(0.4, 0.6).all()
 
-    sweep = generators.runs.query("regime == 'SNG+MUL'").groupby("alpha").mean(numeric_only=True)
+
+def test_a_large_alpha_fools_the_discriminator_and_no_gain_in_bleu_is_significant():
+    results = shipped("generator")
+    sweep = results.runs.query("regime == 'SNG+MUL'").groupby("alpha").mean(numeric_only=True)
     above_majority = sweep["discriminator_accuracy"] - sweep["majority_accuracy"]
     assert list(sweep.index[above_majority < above_majority[0] / 2]) == [0.01, 0.1]
     assert sweep["dev_bleu_mul"].idxmax() == 0.001
-    assert (generators.compare("test_bleu_mul")["p_holm"] > 0.05).all()
-    assert (generators.against(regime="SNG").compare("test_bleu_composed")["p_holm"] > 0.05).all()
+    assert (results.compare("test_bleu_mul")["p_holm"] > 0.05).all()
+    assert (results.against(regime="SNG").compare("test_bleu_composed")["p_holm"] > 0.05).all()
 
-    composed = trackers.runs.set_index("regime")["test_jga_composed"]
+
+def test_random_splices_give_the_tracker_most_of_the_real_gain_and_targeted_ones_none():
+    composed = shipped("tracker_regimes").runs.set_index("regime")["test_jga_composed"]
     gain = composed - composed["SNG"]
     assert gain["SNG+TS"] <= 0 < gain["SNG+MUL"] / 2 < gain["SNG+RS"] < gain["SNG+MUL"]
