@@ -1,11 +1,10 @@
-"""Time reading, labelling and tokenising every split of a table corpus, without the cache and with it.
+"""Time reading, labelling and tokenising every split of a table corpus.
 
 Usage: python benchmarks/preparation.py FOLDER [COPIES]
 
 FOLDER holds the tables of multiwoz21-table. With COPIES, each dialogue is there so many times.
 """
 
-import os
 import resource
 import sys
 import time
@@ -15,10 +14,11 @@ from tempfile import TemporaryDirectory
 import dst_nb as dst
 from dst_nb.data.reading import members_of
 from dst_nb.models.encoder import load_encoder
-from dst_nb.models.examples import cached_examples
+from dst_nb.models.examples import turn_examples
+from dst_nb.models.features import Featuriser
 from dst_nb.preprocessing.schema import learn_schema
 from dst_nb.preprocessing.swapping import slots_to_swap
-from dst_nb.training.settings import make_settings
+from dst_nb.training.tracker import TRACKER
 
 
 def multiply(source: Path, target: Path, copies: int) -> None:
@@ -33,20 +33,20 @@ def multiply(source: Path, target: Path, copies: int) -> None:
 
 def prepare(folder: Path) -> str:
     """Do what `train` does before its first step, but for all splits. Loading the encoder is not timed."""
-    encoder = load_encoder(make_settings("default").encoder)
+    encoder = load_encoder(TRACKER.settings("default", {}).encoder)
     started = time.perf_counter()
     corpus = dst.load_corpus(folder)
-    settings = make_settings("default", corpus)
-    tracker = dst.Tracker(encoder, learn_schema(corpus["train"], settings), settings)
+    settings = TRACKER.settings("default", {}, corpus)
+    schema = learn_schema(corpus["train"], settings)
     slots_to_swap(corpus["train"])
-    examples = cached_examples(tracker, [dialogue for split in corpus for dialogue in corpus[split]])
-    seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return f"{sum(map(len, examples)):,} turns in {seconds:.1f} s; peak memory so far {peak / 1e6:.1f} GB"
+    dialogues = [dialogue for split in corpus for dialogue in corpus[split]]
+    examples = turn_examples(Featuriser(encoder.tokenizer, settings), schema, dialogues)
+    seconds = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return f"{sum(map(len, examples)):,} turns in {seconds:.1f} s; peak memory {peak / 1e6:.1f} GB"
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        os.environ["DST_NB_CACHE"] = scratch
         multiply(Path(sys.argv[1]), Path(scratch, "corpus"), int(sys.argv[2]) if sys.argv[2:] else 1)
-        for attempt in ("first", "cached"):
-            print(f"{attempt}: {prepare(Path(scratch, 'corpus'))}", flush=True)
+        print(prepare(Path(scratch, "corpus")))

@@ -11,9 +11,7 @@ import torch
 
 import dst_nb as dst
 from dst_nb.core.runtime import keep_freed_memory
-from dst_nb.training.fitting import make_loop, new_tracker
-from dst_nb.training.loop import make_optimizer
-from dst_nb.training.settings import make_settings
+from dst_nb.training.tracker import TRACKER, new_trainer, new_trippy
 
 STEPS = 8
 PARTS = {
@@ -28,29 +26,27 @@ PARTS = {
 
 def profile(corpus: dst.Corpus, preset: str) -> dict[str, float]:
     """The percentage of some steps that each kind of work takes."""
-    settings, training = make_settings(preset, corpus), corpus["train"]
-    loop = make_loop(new_tracker(settings, training), training, None, settings)
-    loop.phase = loop.phases[0]
-    loop.optimizer = make_optimizer(loop.model, loop.phase, settings.weight_decay)
-    loop.step()
+    settings = TRACKER.settings(preset, {}, corpus)
+    trainer = new_trainer(new_trippy(settings, corpus["train"]), corpus["train"], None, settings)
+    trainer.begin_phase()
+    trainer.step()
     with torch.profiler.profile() as profiler:
         started = time.perf_counter()
         for _ in range(STEPS):
-            loop.step()
+            trainer.step()
         microseconds = 1e6 * (time.perf_counter() - started)
     spent = Counter[str]()
     for event in profiler.key_averages():
-        if part := next(
-            (part for part, words in PARTS.items() if any(word in event.key for word in words)), None
-        ):
-            spent[part] += event.self_cpu_time_total
+        for part, words in PARTS.items():
+            if any(word in event.key for word in words):
+                spent[part] += event.self_cpu_time_total
+                break
     shares = {part: 100 * spent[part] / microseconds for part in PARTS}
     return shares | {"all else": 100 - sum(shares.values())}
 
 
 if __name__ == "__main__":
     keep_freed_memory()
-    for part, share in profile(
-        dst.load_corpus(sys.argv[1]), sys.argv[2] if sys.argv[2:] else "default"
-    ).items():
+    shares = profile(dst.load_corpus(sys.argv[1]), sys.argv[2] if sys.argv[2:] else "default")
+    for part, share in shares.items():
         print(f"{part:30}{share:5.1f}%")

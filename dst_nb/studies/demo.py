@@ -6,6 +6,7 @@
 __all__ = ['Demo', 'run_demo']
 
 # %% ../../nbs/api/studies/07_demo.ipynb #0aa2861e
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,7 @@ from ..core.display import format_state, say
 from ..core.text import normalise_state
 from ..data.demo import demo_corpus
 from ..metrics.scores import Scores
-from ..training.run import Run
-from ..training.train import train
+from ..training.tracker import train
 
 # %% ../../nbs/api/studies/07_demo.ipynb #e391e151
 def _dialogue_to_show(dialogues: list[Dialogue]) -> Dialogue:
@@ -27,30 +27,44 @@ def _dialogue_to_show(dialogues: list[Dialogue]) -> Dialogue:
 
     return next(each for each in dialogues if "cinema" in domains(each) and len(domains(each)) == 2)
 
+# %% ../../nbs/api/studies/07_demo.ipynb #5f3e64d2
+def _changes(before: Mapping[str, str], state: Mapping[str, str]) -> dict[str, str]:
+    return {
+        slot: state.get(slot, "(cleared)")
+        for slot in {**state, **before}
+        if state.get(slot) != before.get(slot)
+    }
 
-def _transcript(run: Run, dialogue: Dialogue) -> str:
-    chat, lines, before, wrong_before = run.tracker.conversation(), [], dict[str, str](), dict[str, str]()
-    for turn in dialogue.turns:
-        state, gold = chat.update(turn.user, turn.system), turn.state or {}
-        predicted, right = normalise_state(state), normalise_state(gold)
-        changes = {
-            slot: state.get(slot, "(cleared)")
-            for slot in state | before
-            if state.get(slot) != before.get(slot)
-        }
-        wrong = {
-            slot: gold.get(slot, "(unfilled)")
-            for slot in state | gold
-            if predicted.get(slot) != right.get(slot)
-        }
-        lines += [f"  system: {turn.system}"] * bool(turn.system) + [f"  user:   {turn.user}"]
+
+def _corrections(state: Mapping[str, str], gold: Mapping[str, str]) -> dict[str, str]:
+    predicted = normalise_state(state)
+    right = normalise_state(gold)
+    return {
+        slot: gold.get(slot, "(unfilled)")
+        for slot in {**state, **gold}
+        if predicted.get(slot) != right.get(slot)
+    }
+
+
+def _transcript(dialogue: Dialogue, states: Sequence[Mapping[str, str]]) -> str:
+    lines = []
+    before: Mapping[str, str] = {}
+    wrong_before: dict[str, str] = {}
+    for turn, state in zip(dialogue.turns, states, strict=True):
+        if turn.system:
+            lines.append(f"  system: {turn.system}")
+        lines.append(f"  user:   {turn.user}")
+        changes = _changes(before, state)
         lines.append(f"          -> {format_state(changes) if changes else 'no change'}")
-        if new := dict(wrong.items() - wrong_before.items()):
-            lines.append(f"          wrong; it should be {format_state(new)}")
-        before, wrong_before = state, wrong
+        wrong = _corrections(state, turn.state or {})
+        newly_wrong = dict(wrong.items() - wrong_before.items())
+        if newly_wrong:
+            lines.append(f"          wrong; it should be {format_state(newly_wrong)}")
+        before = state
+        wrong_before = wrong
     return "\n".join([*lines, f"  final state: {format_state(before)}"])
 
-# %% ../../nbs/api/studies/07_demo.ipynb #5f3e64d2
+# %% ../../nbs/api/studies/07_demo.ipynb #b3805c8e
 @dataclass(frozen=True)
 class Demo:
     "The two runs' test scores, and a dialogue that one of them tracked."
@@ -73,17 +87,21 @@ class Demo:
             "For real data, try: dst-nb train sim-m --preset quick --out runs/sim-m"
         )
 
-# %% ../../nbs/api/studies/07_demo.ipynb #de0ff887
+# %% ../../nbs/api/studies/07_demo.ipynb #a0f90558
 def run_demo(out: Path, **changes: Any) -> Demo:
     "Train, score and show both trackers."
-    corpus, runs = demo_corpus(), {}
+    corpus = demo_corpus()
     settings: dict[str, Any] = {"preset": "quick", "epochs": 4, "history_turns": 0} | changes
     schemes: dict[str, dict[str, Any]] = {
         "baseline": {},
         "mtl": {"aux": "demo-span", "scheme": "mtl", "mtl_epochs": 2},
     }
+    runs = {}
     for number, (name, scheme) in enumerate(schemes.items(), 1):
         say(f"\nRun {number} of {len(schemes)}: {name}")
         runs[name] = train(corpus, out=out / name, **settings, **scheme)
     scores = {name: run.evaluate("test") for name, run in runs.items()}
-    return Demo(out, scores, _transcript(runs["mtl"], _dialogue_to_show(corpus["test"])))
+    dialogue = _dialogue_to_show(corpus["test"])
+    chat = runs["mtl"].tracker.conversation()
+    states = [chat.update(turn.user, turn.system) for turn in dialogue.turns]
+    return Demo(out, scores, _transcript(dialogue, states))

@@ -14,8 +14,9 @@ from typing import Any
 import pandas as pd
 
 from ..core.display import html_table, text_table
-from ..core.errors import DstError
+from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, read_record
+from ..core.run_folder import RunFolder, StaleEvaluation
 from dst_nb.studies.comparison import (
     SLOT_COLUMNS,
     Findings,
@@ -26,86 +27,127 @@ from dst_nb.studies.comparison import (
     scored_metric,
     summarise_seeds,
 )
-from .grid import CONDITION, contrasted, model_named, with_conditions
-from .tables import COLUMNS, Store, as_text, parsed, summarise
-from ..training.generator_run import open_run
+from .grid import CONDITION, contrasted, with_conditions
+from .tables import Store, columns_of, parsed, rows_of_run
+from ..training.kinds import ModelKind, all_kinds, kind_named, kind_of
 
-# %% ../../nbs/api/studies/04_results.ipynb #c3d18a8b
+# %% ../../nbs/api/studies/04_results.ipynb #3b12d8fc
 def run_folders(path: Path) -> list[Path]:
     "The run folder that `path` is, or those in it or in its `runs`."
-    records = (
-        [path / "run.json"]
-        if (path / "run.json").is_file()
-        else sorted([*path.glob("*/run.json"), *path.glob("runs/*/run.json")])
-    )
-    return [record.parent for record in records]
+    if (path / "run.json").is_file():
+        return [path]
+    return [record.parent for record in sorted([*path.glob("*/run.json"), *path.glob("runs/*/run.json")])]
 
 
-def _tables_of_runs(path: Path) -> dict[str, pd.DataFrame]:
-    begun = [
-        folder
-        for folder in run_folders(path)
-        if (folder / ("history.csv" if folder == path else "result.json")).is_file()
-    ]
-    if not begun:
+def _tables_of_runs(path: Path) -> tuple[ModelKind[Any], dict[str, pd.DataFrame]]:
+    folders = [RunFolder(each) for each in run_folders(path)]
+    folders = [each for each in folders if (each.history if each.path == path else each.result).is_file()]
+    if not folders:
         raise DstError(
             f"{path} holds no study and no finished run. "
             "Give the `out` folder of a study or a run, or a folder of runs."
         )
-    runs = [open_run(folder) for folder in begun]
-    if len({run._MODEL for run in runs}) > 1:
+    kinds = sorted({f"{folder.kind}s" for folder in folders}, reverse=True)
+    if len(kinds) > 1:
         raise DstError(
-            f"{path} holds both trackers and generators, which share no score. "
+            f"{path} holds both {kinds[0]} and {kinds[1]}, which do not go in one table. "
             "Give a folder of one kind, or one run."
         )
-    summaries = [summarise(run, run._folder.path.name) for run in runs]
+    rows = []
+    stale = []
+    for folder in folders:
+        name = folder.path.absolute().name
+        try:
+            rows.append(rows_of_run(folder, name))
+        except StaleEvaluation:
+            rows.append(rows_of_run(folder, name, with_test=False))
+            stale.append(str(folder.path))
+    if stale:
+        warn(
+            f"The test scores of {listing(stale, 3)} are left out: they are of an earlier model, from before "
+            "it was trained further. Evaluate it again."
+        )
+    tables = {table: pd.concat([own[table] for own in rows], ignore_index=True) for table in rows[0]}
+    return kind_of(folders[0]), tables
+
+# %% ../../nbs/api/studies/04_results.ipynb #3220c022
+def _joined(runs: pd.DataFrame, written: Mapping[str, pd.DataFrame], kind: ModelKind[Any]) -> dict[str, Any]:
+    front = runs.filter(["run", *CONDITION, "seed", "corpus", "aux_rows_used"])
+    columns = {table: names for each in [*all_kinds(), kind] for table, names in columns_of(each).items()}
+    del columns["runs"]
     return {
-        kind: pd.concat([as_text(summary[kind]) for summary in summaries], ignore_index=True)
-        for kind in summaries[0]
+        table: front.merge(
+            parsed(written.get(table, pd.DataFrame(columns=names, dtype=str))[names], kind), on="run"
+        )
+        for table, names in columns.items()
     }
 
-# %% ../../nbs/api/studies/04_results.ipynb #b5a6ec20
+# %% ../../nbs/api/studies/04_results.ipynb #d345c6de
 HIGH_OOV = 30.0
 
 
+def _slot_means(slots: pd.DataFrame, threshold: float) -> pd.DataFrame:
+    high = slots[slots["oov_by_value"] >= threshold]
+    means = [part.groupby(CONDITION, sort=False)[["sa", "sga", "spa"]].mean() for part in (slots, high)]
+    table = pd.concat(means, axis="columns").set_axis(SLOT_COLUMNS, axis="columns")
+    table["high-OOV slots"] = high.groupby(CONDITION)["slot"].agg(lambda names: ", ".join(sorted(set(names))))
+    return table
+
+# %% ../../nbs/api/studies/04_results.ipynb #ad38fda0
+def _shown(results: "Results") -> tuple[str, list[str], list[list[str]]]:
+    count = len(results.runs)
+    caption = f"{results.title}: {count} finished {'run' if count == 1 else 'runs'}"
+    if results.missing:
+        caption += f", {len(results.missing)} of the plan missing"
+    if results.failures:
+        caption += f" ({len(results.failures)} failed)"
+    table = results.table(scored_metric(results.runs)).astype(str)
+    return caption, list(table.columns), table.to_numpy().tolist()
+
+# %% ../../nbs/api/studies/04_results.ipynb #32af7880
 class Results:
     "The DataFrames `runs`, `slots`, `values`, `domains` and `curves`, and in `failures` why any run failed."
 
+    slots: pd.DataFrame
+    values: pd.DataFrame
+    domains: pd.DataFrame
+    curves: pd.DataFrame
+
     def __init__(
-        self, title: str, written: Mapping[str, pd.DataFrame], failures: Mapping[str, str], planned: list[str]
+        self,
+        title: str,
+        written: Mapping[str, pd.DataFrame],
+        failures: Mapping[str, str],
+        planned: list[str],
+        kind: ModelKind[Any],
     ) -> None:
-        self.title, self.failures = title, dict(failures)
-        self.runs = with_conditions(parsed(written["runs"]))
+        self.title = title
+        self.failures = dict(failures)
+        self._kind = kind
         self._written = written
-        self._join()
+        self._set_runs(with_conditions(parsed(written["runs"][columns_of(kind)["runs"]], kind), kind))
         finished = set(self.runs["run"])
         self.missing = [name for name in planned if name not in finished]
 
-    def _join(self) -> None:
-        front = self.runs.filter(["run", *CONDITION, "seed", "corpus", "aux_rows_used"])
-        tables = (
-            self._written.get(kind, pd.DataFrame(columns=COLUMNS["tracker"][kind], dtype=str))
-            for kind in ("slots", "values", "domains", "curves")
-        )
-        self.slots, self.values, self.domains, self.curves = (
-            front.merge(parsed(table), on="run") for table in tables
-        )
+    def _set_runs(self, runs: pd.DataFrame) -> None:
+        self.runs = runs
+        vars(self).update(_joined(runs, self._written, self._kind))
 
     @classmethod
     def load(cls, path: PathLike) -> "Results":
         "The results of a study's folder, a run folder, or a folder of runs."
-        store = Store(Path(path).expanduser())
-        if not store.record.is_file():
-            return cls(store.path.absolute().name, _tables_of_runs(store.path), {}, [])
-        record = read_record(store.record, "title", "failures", "planned")
-        tables = Store(store.path, model_named(record.get("model", "tracker"))).tables()
-        return cls(record["title"], tables, record["failures"], record["planned"])
+        path = Path(path).expanduser()
+        if not (path / "study.json").is_file():
+            kind, tables = _tables_of_runs(path)
+            return cls(path.absolute().name, tables, {}, [], kind)
+        record = read_record(path / "study.json", "title", "failures", "planned")
+        kind = kind_named(record.get("model", "tracker"))
+        return cls(record["title"], Store(path, kind).tables(), record["failures"], record["planned"], kind)
 
     def against(self, **baseline: Any) -> "Results":
         "The results as a comparison with one value of a setting, such as `against(regime='SNG')`."
         results = copy(self)
-        results.runs = contrasted(self.runs, baseline)
-        results._join()
+        results._set_runs(contrasted(self.runs, self._kind, baseline))
         return results
 
     def summary(self, metric: str | None = None) -> pd.DataFrame:
@@ -126,32 +168,12 @@ class Results:
 
     def slot_table(self, threshold: float = HIGH_OOV) -> pd.DataFrame:
         "SA, SGA and SPA over all slots, and over those with at least `threshold` percent of unseen values."
-        high = self.slots[self.slots["oov_by_value"] >= threshold]
-        means = [
-            part.groupby(CONDITION, sort=False)[["sa", "sga", "spa"]].mean() for part in (self.slots, high)
-        ]
-        table = pd.concat(means, axis="columns").set_axis(SLOT_COLUMNS, axis="columns")
-        table["high-OOV slots"] = high.groupby(CONDITION)["slot"].agg(
-            lambda slots: ", ".join(sorted(set(slots)))
-        )
-        return (
-            self.summary()[[*CONDITION, "seeds"]]
-            .join(table, on=CONDITION)
-            .fillna({"high-OOV slots": ""})
-            .round(1)
-        )
-
-    def _parts(self) -> tuple[str, list[str], list[list[str]]]:
-        caption = f"{self.title}: {len(self.runs)} finished run{'s' * (len(self.runs) != 1)}"
-        caption += f", {len(self.missing)} of the plan missing" * bool(
-            self.missing
-        ) + f" ({len(self.failures)} failed)" * bool(self.failures)
-        table = self.table(scored_metric(self.runs)).astype(str)
-        return caption, list(table.columns), table.to_numpy().tolist()
+        table = self.summary()[[*CONDITION, "seeds"]].join(_slot_means(self.slots, threshold), on=CONDITION)
+        return table.fillna({"high-OOV slots": ""}).round(1)
 
     def __repr__(self) -> str:
-        caption, header, rows = self._parts()
+        caption, header, rows = _shown(self)
         return text_table(caption, header, rows) if rows else caption
 
     def _repr_html_(self) -> str:
-        return html_table(*self._parts())
+        return html_table(*_shown(self))

@@ -180,8 +180,8 @@ class GeneratorInStudies(InStudies[GeneratorRunSettings]):
             runs["alpha"] > 0, "baseline"
         )
 
-    def summarise(self, folder: RunFolder, curves: pd.DataFrame, scores: Any) -> Rows:
-        row, _ = super().summarise(folder, curves, scores)
+    def summarise(self, folder: RunFolder, curves: pd.DataFrame, evaluation: Values | None) -> Rows:
+        row, _ = super().summarise(folder, curves, evaluation)
         if not row:
             return {}, {}
         return row | {"signature": row["test_signature"]}, {"domains": pd.DataFrame(row["test_by_domains"])}

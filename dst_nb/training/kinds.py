@@ -105,6 +105,10 @@ class InStudies(Generic[AnySettings]):
     def check_axes(self, axes: Mapping[str, Sequence[Any]]) -> None:
         "Raise if a grid's values do not go together."
 
+    def check_test_split(self, corpus: Corpus) -> None:
+        "Raise if runs on this corpus could not be scored."
+        _ = corpus["test"]
+
     def variants(self, changes: Values) -> list[Values]:
         "The runs that one point of a grid asks for: its baseline, and then itself if it is another."
         return [changes]
@@ -114,12 +118,12 @@ class InStudies(Generic[AnySettings]):
         return []
 
     def arms(self, runs: pd.DataFrame) -> tuple["pd.Series[str]", "pd.Series[str]"]:
-        "The task and the scheme of each row of a table of runs."
+        "The task and the scheme of each row of a table of runs, which has their `setup`."
         return pd.Series("none", runs.index), pd.Series("baseline", runs.index)
 
-    def summarise(self, folder: RunFolder, curves: pd.DataFrame, scores: Any) -> Rows:
-        "A run's cells in `runs` and its other tables. `scores` are its test scores, or `None` for the saved."
-        return {f"test_{name}": value for name, value in (folder.evaluation("test") or {}).items()}, {}
+    def summarise(self, folder: RunFolder, curves: pd.DataFrame, evaluation: Values | None) -> Rows:
+        "A run's cells in `runs` and its other tables. `evaluation` is its record on test, if it has one."
+        return {f"test_{name}": value for name, value in (evaluation or {}).items()}, {}
 
     def costs(self, specs: Sequence[RunSpec[AnySettings]]) -> list[float]:
         "The rough cost of each run, in any unit. A pretrained model that cannot serve is an error."

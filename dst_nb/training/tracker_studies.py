@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from ..core.dialogues import Corpus
 from ..core.errors import DstError
 from ..core.run_folder import RunFolder
 from ..data.tasks import Classification
@@ -132,6 +133,9 @@ class TrackerInStudies(InStudies[TrackerRunSettings]):
         if any(axes.get("scheme", [])) and not any(axes.get("aux", [])):
             raise DstError(f"The study has scheme and no aux. {remedy}")
 
+    def check_test_split(self, corpus: Corpus) -> None:
+        corpus.labelled("test")
+
     def variants(self, changes: Values) -> list[Values]:
         return baseline_and_rival(changes)
 
@@ -142,17 +146,18 @@ class TrackerInStudies(InStudies[TrackerRunSettings]):
     def arms(self, runs: pd.DataFrame) -> tuple["pd.Series[str]", "pd.Series[str]"]:
         task = runs["aux"].map(lambda aux: PurePath(aux).name or "none")
         task = task.where(~runs["shuffle_aux_labels"], task + " with shuffled labels")
+        rows = runs["aux_rows_used"]
+        several = rows.groupby([runs["setup"], task]).transform("nunique", dropna=False) > 1
+        task = task.where(~several, task + rows.map(", {:,.0f} rows".format, na_action="ignore").astype(str))
         return task, runs["scheme"].replace("", "baseline")
 
-    def summarise(self, folder: RunFolder, curves: pd.DataFrame, scores: Any) -> Rows:
+    def summarise(self, folder: RunFolder, curves: pd.DataFrame, evaluation: Values | None) -> Rows:
         losses = curves["loss"].dropna().tolist() or [None]
         row = {"first_loss": losses[0], "last_loss": losses[-1], "aux_score": curves["aux_score"].max()}
         row["aux_rows_used"] = (folder.read()["aux"] or {}).get("rows")
-        if scores is None and folder.outputs("test").is_file():
-            scores = score(folder.path, split="test")
-        if scores is None:
+        if evaluation is None or not folder.outputs("test").is_file():
             return row, {}
-        of_test, tables = rows_of_scores(scores)
+        of_test, tables = rows_of_scores(score(folder.path, split="test"))
         return row | of_test, tables
 
     def costs(self, specs: Sequence[RunSpec[TrackerRunSettings]]) -> list[float]:

@@ -21,7 +21,7 @@ from ..core.errors import DstError, unknown
 from ..preprocessing.domains import domains_label
 from ..studies.comparison import published_table
 from ..studies.results import Results
-from ..studies.tables import SCORES
+from ..studies.tables import score_titles
 from .style import canvas, colour_of, heading, plain, rows_of
 
 # %% ../../nbs/api/viz/04_composition.ipynb #6efbeccd
@@ -73,7 +73,7 @@ def alpha_sweep(
 ) -> Any:
     "A score against alpha. A second axes, if given or made, has Table 4. Takes the results or their `runs`."
     runs = _swept(results, setup)
-    known = [name for name in SCORES if name in runs]
+    known = [name for name in score_titles() if name in runs]
     if metric not in known:
         raise unknown("metric", metric, known)
     column = {"bleu_mul": "BLEU on MUL", "bleu": "BLEU on both"}.get(metric.partition("_")[2], "")
@@ -84,7 +84,9 @@ def alpha_sweep(
         if len(baseline):
             axes[0].axhline(baseline.mean(), color="0.3", linewidth=1, linestyle="--", label=r"$\alpha$ = 0")
         _against_alpha(axes[0], runs, metric)
-        axes[0].set_ylabel(f"{SCORES[metric]} (0 to 100)" if "bleu" in metric else SCORES[metric])
+        axes[0].set_ylabel(
+            f"{score_titles()[metric]} (0 to 100)" if "bleu" in metric else score_titles()[metric]
+        )
         axes[0].set_title(fill(heading(runs), 45) if beside else heading(runs))
         if beside:
             _published_sweep(axes[1], column)

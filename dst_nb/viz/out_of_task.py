@@ -17,7 +17,7 @@ from ..core.errors import unknown
 from ..studies.comparison import compare_seeds, main_metric, summarise_seeds
 from ..studies.grid import CONDITION
 from ..studies.results import HIGH_OOV, Results
-from ..studies.tables import SCORES
+from ..studies.tables import score_titles
 from .style import canvas, heading, marker_of, nothing_to_show, plain, rows_of
 
 # %% ../../nbs/api/viz/02_out_of_task.ipynb #c6a2abce
@@ -71,7 +71,7 @@ def scores(results: Results | pd.DataFrame, metric: str | None = None, *, ax: Ax
             axes.plot(own, [row["y"]] * len(own), marker_of(row["scheme"]), c=row["colour"], alpha=0.6, ms=5)
             axes.plot(row["mean"], row["y"], "|", color=row["colour"], markersize=16, markeredgewidth=2)
             axes.plot(row["published"], row["y"], **_PUBLISHED)
-        axes.set_xlabel(f"{SCORES[metric]}{_unit(metric)}: each seed, and their mean")
+        axes.set_xlabel(f"{score_titles()[metric]}{_unit(metric)}: each seed, and their mean")
         _legend(axes, runs, table["published"])
     return figure
 
@@ -83,7 +83,7 @@ def differences(results: Results | pd.DataFrame, metric: str | None = None, *, a
     table = compare_seeds(runs.sort_index(), metric)
     with canvas(ax, size=_size(table)) as (figure, (axes,)):
         unit = " (points)" if _unit(metric) else ""
-        axes.set_xlabel(f"difference in {SCORES[metric]} from the baseline{unit}, with 95% interval")
+        axes.set_xlabel(f"difference in {score_titles()[metric]} from the baseline{unit}, with 95% interval")
         if table.empty:
             nothing_to_show(axes, "No run has an auxiliary task.")
             return figure

@@ -24,7 +24,7 @@ from ..core.run_folder import RunFolder, StaleEvaluation
 from ..metrics.scoring import score
 from ..studies.comparison import main_metric, published_table, scored_metric
 from ..studies.results import Results, run_folders
-from ..studies.tables import SCORES
+from ..studies.tables import score_titles
 from . import plots
 from .curves import LARGE_TASK, by_epoch
 from .style import rows_of
@@ -82,7 +82,7 @@ def _slots(results: Results) -> Iterator[Item]:
 
 def _training(results: Results) -> Iterator[Item]:
     measured = results.curves.loc[:, "epoch":].columns[1:]
-    titles = SCORES | {"loss": "tracker loss", "aux_loss": "auxiliary loss", "dev_jga": "dev JGA (%)"}
+    titles = score_titles() | {"loss": "tracker loss", "aux_loss": "auxiliary loss", "dev_jga": "dev JGA (%)"}
     labels = {column: titles.get(column, column) for column in measured}
     for setup in results.curves["setup"].unique():
         rows = rows_of(results, "curves", setup)

@@ -15,9 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dst_nb as dst
-from dst_nb.studies import cluster, executor
+from dst_nb.studies import executor
 from dst_nb.studies.study import _shard_of
 from dst_nb.studies.tables import Store
+from dst_nb.training.tracker import TRACKER
 
 
 def wait_for(condition, seconds=120):
@@ -89,24 +90,22 @@ def test_a_study_outlives_a_killed_worker(dask, study_file, tmp_path, cli, one_t
 
 def test_no_scheduler_is_a_clear_error(study_file, tmp_path, closed_port, monkeypatch):
     pytest.importorskip("distributed", reason="needs the cluster extra")
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(executor, "_CONNECT_SECONDS", 0.5)
     with pytest.raises(dst.DstError, match="Cannot reach a Dask scheduler"):
         dst.Study.load(study_file("")).run(tmp_path / "out", client=f"tcp://127.0.0.1:{closed_port}")
     assert not (tmp_path / "out").exists()
 
 
 def test_a_claimed_run_is_passed_over_until_its_claim_ends(study_file, tmp_path, monkeypatch):
-    study, out, attempt, tried = (
-        dst.Study.load(study_file("seeds = 2")),
-        tmp_path / "out",
-        executor.attempt,
-        [],
-    )
+    study = dst.Study.load(study_file("seeds = 2"))
+    out = tmp_path / "out"
+    attempt = executor.attempt
+    tried = []
     first, second = study.plan()["run"]
-    out.mkdir()
-    Store(out).begin("Somebody else's call", [])
+    with Store(out, TRACKER).changing() as record:
+        record["title"] = "Somebody else's call"
     with ExitStack() as other:
-        assert other.enter_context(Store(out).claimed(first))
+        assert other.enter_context(Store(out, TRACKER).claimed(first))
 
         def watched(store, name, *more):
             tried.append((name, (outcome := attempt(store, name, *more)).status))

@@ -7,15 +7,16 @@ import time
 import pytest
 
 import dst_nb as dst
-from dst_nb.studies import attempt as runner
-from dst_nb.training.loop import Loop
+from dst_nb.studies import executor
+from dst_nb.training.loop import Trainer
 
 
 @pytest.fixture
 def steps(monkeypatch):
     """The phase of every step that is trained in this process."""
-    taken, step = [], Loop.step
-    monkeypatch.setattr(Loop, "step", lambda loop: taken.append(loop.phase.name) or step(loop))
+    taken = []
+    step = Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda trainer: taken.append(trainer.phase.name) or step(trainer))
     return taken
 
 
@@ -63,15 +64,16 @@ def test_a_shared_first_phase_is_trained_once_and_changes_nothing(
 
 
 def test_a_failed_run_is_reported_and_tried_again(study_file, tmp_path, monkeypatch, cli):
-    path, carry_out = study_file("seeds = 3"), runner.carry_out
+    path = study_file("seeds = 3")
+    train_run = executor.train_run
 
-    def fail_on_seed_1(request, *more, **options):
-        if request.settings.seed == 1:
+    def fail_on_seed_1(spec, *more, **options):
+        if spec.settings.seed == 1:
             raise RuntimeError("out of memory")
-        return carry_out(request, *more, **options)
+        return train_run(spec, *more, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(runner, "carry_out", fail_on_seed_1)
+        patch.setattr(executor, "train_run", fail_on_seed_1)
         status, out, err = cli("study", path, "--out", "out", "--json")
     assert (
         status == 1 and json.loads(out)["finished"] == 2 and "1 of 3 runs failed" in err and "min left" in err

@@ -1,0 +1,182 @@
+"""Damaged tables are refused with a remedy that works, and tables that were only saved again still open."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dst_nb as dst
+from dst_nb.studies import executor
+
+SHIPPED = Path(__file__).parents[2] / "nbs" / "studies"
+TABLES = ("runs", "slots", "values", "domains", "curves")
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, small_corpus, tiny_encoder):
+    study = dst.Study(
+        corpus=small_corpus, encoder=tiny_encoder, epochs=2, epoch_steps=1, seeds=2, keep_weights=False
+    )
+    out = tmp_path_factory.mktemp("finished")
+    return study, out, study.run(out, progress=False)
+
+
+@pytest.fixture
+def out(finished, tmp_path):
+    return Path(shutil.copytree(finished[1], tmp_path / "out"))
+
+
+def edit_lines(path, edit):
+    path.write_text("".join(edit(path.read_text().splitlines(keepends=True))))
+
+
+def with_cell(column, text):
+    def edit(lines):
+        cells = re.split(r",(?! )", lines[-1].rstrip("\n"))
+        cells[lines[0].rstrip("\n").split(",").index(column)] = text
+        return [*lines[:-1], ",".join(cells) + "\n"]
+
+    return edit
+
+
+def as_version_1(out):
+    record = json.loads((out / "study.json").read_text())
+    kept = {key: record[key] for key in ("failures", "model", "title", "planned")}
+    (out / "study.json").write_text(json.dumps({"format_version": 1, **kept}))
+
+
+DAMAGE = {
+    "a row cut short": ("runs", lambda lines: [*lines[:-1], lines[-1][:150] + "\n"], "line 3"),
+    "a number cut short": ("values", lambda lines: [*lines[:-1], lines[-1][:-1]], r"line \d+"),
+    "a cell too many": ("slots", lambda lines: [*lines[:-1], lines[-1][:-1] + ",1\n"], r"line \d+"),
+    "a lost run": ("runs", lambda lines: lines[:-1], "lacks 1 of"),
+    "a lost slot": ("slots", lambda lines: lines[:-1], "lacks rows of 1"),
+    "a lost epoch": ("curves", lambda lines: lines[:-1], "lacks rows of 1"),
+    "a blank score": ("runs", with_cell("test_jga", ""), "line 3.*test_jga"),
+    "a score over 100": ("runs", with_cell("spa", "250"), "line 3.*spa"),
+    "a score that is no number": ("curves", with_cell("loss", "nan"), "line 5.*loss"),
+    "neither true nor false": ("runs", with_cell("value_gate", "Tru"), "line 3.*value_gate"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_is_named_and_its_remedy_restores_every_number(finished, out, damage, same_numbers):
+    study, _, whole = finished
+    table, edit, place = DAMAGE[damage]
+    edit_lines(out / f"{table}.csv", edit)
+    for ask in (dst.Results.load, study.plan, study.run):
+        with pytest.raises(dst.DstError, match=rf"{table}\.csv.*{place}") as caught:
+            ask(out)
+
+    sound, named = whole.runs["run"]
+    assert named in str(caught.value) and sound not in str(caught.value)
+    for path in out.glob("*.csv"):
+        edit_lines(path, lambda lines: [line for line in lines if not line.startswith(named)])
+    shutil.rmtree(out / "runs" / sound)
+    result = out / "runs" / named / "result.json"
+    written = result.stat().st_mtime_ns
+    assert same_numbers(study.run(out, progress=False), whole)
+    assert result.stat().st_mtime_ns == written and not (out / "runs" / sound).exists()
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("counted", [True, False])
+def test_a_missing_table_is_noticed(out, table, counted):
+    if not counted:
+        as_version_1(out)
+    (out / f"{table}.csv").unlink()
+    with pytest.raises(dst.DstError, match=rf"{table}\.csv"):
+        dst.Results.load(out)
+
+
+def test_tables_that_are_moved_away_come_back_from_the_run_folders(finished, out, same_numbers):
+    study, _, whole = finished
+    for path in out.glob("*.csv"):
+        path.unlink()
+    again = study.run(out, progress=False)
+    assert same_numbers(again, whole) and again.runs["seconds"].equals(whole.runs["seconds"])
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_a_doubled_row_is_refused(out, table):
+    edit_lines(out / f"{table}.csv", lambda lines: [*lines, lines[1]])
+    with pytest.raises(dst.DstError, match=rf"{table}\.csv, line \d+ repeats line 2"):
+        dst.Results.load(out)
+
+
+def test_a_merge_conflict_is_refused_until_its_marks_are_gone(finished, out, same_numbers):
+    path = out / "runs.csv"
+    edit_lines(
+        path, lambda lines: [lines[0], "<<<<<<< HEAD\n", lines[1], "=======\n", lines[2], ">>>>>>> b\n"]
+    )
+    with pytest.raises(dst.DstError, match=r"runs\.csv, line 2 .* merge conflict"):
+        dst.Results.load(out)
+    edit_lines(path, lambda lines: [line for line in lines if line[0] not in "<=>"])
+    assert same_numbers(dst.Results.load(out), finished[2])
+
+
+@settings(max_examples=25)
+@given(st.sampled_from(TABLES), st.floats(0, 1, exclude_max=True))
+def test_a_table_that_is_cut_anywhere_is_refused(finished, table, share):
+    path = finished[1] / f"{table}.csv"
+    whole = path.read_bytes()
+    try:
+        path.write_bytes(whole[: int(share * len(whole))])
+        with pytest.raises(dst.DstError, match=rf"{table}\.csv"):
+            dst.Results.load(finished[1])
+    finally:
+        path.write_bytes(whole)
+
+
+@pytest.mark.parametrize("table", ["runs", "slots", "values"])
+def test_a_shipped_table_that_lacks_its_last_line_is_refused(tmp_path, table):
+    out = Path(shutil.copytree(SHIPPED / "out_of_task", tmp_path / "out"))
+    edit_lines(out / f"{table}.csv", lambda lines: lines[:-1])
+    with pytest.raises(dst.DstError, match=rf"{table}\.csv"):
+        dst.Results.load(out)
+
+
+def test_tables_from_a_spreadsheet_open_and_keep_their_notes(finished, out, same_numbers):
+    study, _, whole = finished
+    for path in out.glob("*.csv"):
+        text = pd.read_csv(path, dtype=str, keep_default_na=False).assign(note="seen")
+        text = text.replace({"True": "TRUE", "False": "FALSE", "5e-05": "5.00E-05"})
+        saved = text.to_csv(index=False, lineterminator="\r\n").removesuffix("\r\n")
+        path.write_bytes(saved.encode("utf-8-sig"))
+    assert same_numbers(dst.Results.load(out), whole) and set(study.plan(out)["status"]) == {"finished"}
+
+    last = whole.runs["run"][1]
+    for path in out.glob("*.csv"):
+        edit_lines(path, lambda lines: [line for line in lines if not line.startswith(last)])
+    study.run(out, progress=False)
+    assert pd.read_csv(out / "runs.csv")["note"].fillna("").tolist() == ["seen", ""]
+
+
+def test_a_kill_between_two_tables_is_not_damage(finished, out, same_numbers):
+    study, _, whole = finished
+    last = whole.runs["run"][1]
+    edit_lines(out / "runs.csv", lambda lines: lines[:-1])
+    record = json.loads((out / "study.json").read_text())
+    del record["rows"][last]
+    (out / "study.json").write_text(json.dumps(record))
+    assert dst.Results.load(out).missing == [last]
+    assert same_numbers(study.run(out, progress=False), whole)
+
+
+def test_a_run_with_an_impossible_score_fails_and_spoils_no_table(finished, out, monkeypatch):
+    rows_of_run = executor.rows_of_run
+
+    def with_no_score(*arguments):
+        rows = rows_of_run(*arguments)
+        return rows | {"runs": rows["runs"].assign(test_jga="")}
+
+    monkeypatch.setattr(executor, "rows_of_run", with_no_score)
+    for path in out.glob("*.csv"):
+        path.unlink()
+    with pytest.warns(dst.DstWarning, match="2 of 2 runs failed"):
+        assert finished[0].run(out, progress=False).runs.empty
