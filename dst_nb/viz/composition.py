@@ -22,7 +22,7 @@ from ..preprocessing.domains import domains_label
 from ..studies.comparison import published_table
 from ..studies.results import Results
 from ..studies.tables import score_titles
-from .style import canvas, colour_of, heading, plain, rows_of
+from .style import axis_label, canvas, colour_of, heading, plain, rows_of
 
 # %% ../../nbs/api/viz/04_composition.ipynb #6efbeccd
 def _swept(results: Results | pd.DataFrame, setup: str | None) -> pd.DataFrame:
@@ -84,9 +84,7 @@ def alpha_sweep(
         if len(baseline):
             axes[0].axhline(baseline.mean(), color="0.3", linewidth=1, linestyle="--", label=r"$\alpha$ = 0")
         _against_alpha(axes[0], runs, metric)
-        axes[0].set_ylabel(
-            f"{score_titles()[metric]} (0 to 100)" if "bleu" in metric else score_titles()[metric]
-        )
+        axes[0].set_ylabel(axis_label(metric) if "bleu" in metric else score_titles()[metric])
         axes[0].set_title(fill(heading(runs), 45) if beside else heading(runs))
         if beside:
             _published_sweep(axes[1], column)
@@ -113,9 +111,9 @@ def discriminator(
 # %% ../../nbs/api/viz/04_composition.ipynb #1c34c469
 def _error_bars(rows: pd.DataFrame, score: str, seeds: int) -> tuple[Any, str]:
     "The bars of one arm for each number of domains, and what they are."
-    if score == "jga" and seeds == 1:
-        mean = rows.groupby("domains")[["jga", "low", "high"]].mean()
-        return [mean["jga"] - mean["low"], mean["high"] - mean["jga"]], ", with 95% interval"
+    if "low" in rows and seeds == 1:
+        mean = rows.groupby("domains")[[score, "low", "high"]].mean()
+        return [mean[score] - mean["low"], mean["high"] - mean[score]], ", with 95% interval"
     return rows.groupby("domains")[score].std().fillna(0), ", mean ± sd" if seeds > 1 else ""
 
 
@@ -124,7 +122,9 @@ def by_domains(results: Results | pd.DataFrame, *, setup: str | None = None, ax:
     if (results if isinstance(results, pd.DataFrame) else results.domains).empty:
         raise DstError("There is nothing to draw: no run was scored on test dialogues with several domains.")
     rows = rows_of(results, "domains", setup).query("domains > 0").sort_index()
-    score, label = ("jga", "test JGA (%)") if "jga" in rows else ("bleu", "test BLEU (0 to 100)")
+    score = next((name for name in rows.columns if f"test_{name}" in score_titles()), None)
+    if score is None:
+        raise DstError("There is nothing to draw: the table of domains has no column of test scores.")
     arms = rows.drop_duplicates("arm")
     colours = arms["colour"] if arms["colour"].is_unique else cycle(PALETTE)
     with canvas(ax) as (figure, (axes,)):
@@ -134,8 +134,8 @@ def by_domains(results: Results | pd.DataFrame, *, setup: str | None = None, ax:
             bars, spread = _error_bars(own, score, rows["seed"].nunique())
             x = mean.index + 0.05 * (number - (len(arms) - 1) / 2)
             axes.errorbar(x, mean, bars, marker=marker, capsize=3, color=colour, label=arm)
-            axes.set_ylabel(label + spread)
-        turns = rows.groupby("domains")["turns"].first().to_dict()
+            axes.set_ylabel(axis_label(f"test_{score}") + spread)
+        turns: dict[Any, int] = rows.groupby("domains")["turns"].first().to_dict()
         axes.set_xticks(list(turns), [f"{domains_label(count)}\n({turns[count]:,} turns)" for count in turns])
         axes.set(xlabel="domains so far", title=heading(rows))
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))

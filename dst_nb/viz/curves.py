@@ -6,7 +6,7 @@
 __all__ = ['LARGE_TASK', 'by_epoch', 'training_curves', 'loss_reduction']
 
 # %% ../../nbs/api/viz/03_curves.ipynb #5d0fdb64
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -17,7 +17,16 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from ..core.display import PALETTE
 from ..core.errors import DstError, unknown
 from ..studies.results import Results
-from .style import canvas, dashes_of, heading, marker_of, nothing_to_show, rows_of
+from dst_nb.viz.style import (
+    axis_label,
+    canvas,
+    dashes_of,
+    heading,
+    marker_of,
+    nothing_to_show,
+    plain,
+    rows_of,
+)
 
 # %% ../../nbs/api/viz/03_curves.ipynb #b709895f
 def _draw(ax: Axes, rows: pd.DataFrame, column: str) -> None:
@@ -47,7 +56,7 @@ def _mark_end_of_mtl(ax: Axes, rows: pd.DataFrame) -> None:
 
 
 def _one_legend(figure: Any, axes: Sequence[Axes], own_figure: bool) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in axes:
         handles, labels = ax.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
@@ -57,10 +66,18 @@ def _one_legend(figure: Any, axes: Sequence[Axes], own_figure: bool) -> None:
         axes[-1].legend(entries.values(), entries)
 
 # %% ../../nbs/api/viz/03_curves.ipynb #6c0769e5
-def by_epoch(rows: pd.DataFrame, labels: Mapping[str, str], ax: Sequence[Axes] | None = None) -> Any:
-    "A panel for each column in `labels`, from the `rows_of` a table of curves."
-    with canvas(ax, len(labels), size=(10, 3.7)) as (figure, axes):
-        for panel, (column, label) in zip(axes, labels.items(), strict=True):
+def _curve_label(rows: pd.DataFrame, column: str) -> str:
+    if column == "loss":
+        phases = rows.loc[rows["loss"].notna(), "phase"]  # that phase is named after the model
+        return f"{plain(phases.iloc[0])} loss" if len(phases) else "loss"
+    return "auxiliary loss" if column == "aux_loss" else axis_label(column)
+
+
+def by_epoch(rows: pd.DataFrame, columns: Sequence[str], ax: Sequence[Axes] | None = None) -> Any:
+    "A panel for each of the `columns`, from the `rows_of` a table of curves."
+    with canvas(ax, len(columns), size=(10, 3.7)) as (figure, axes):
+        for panel, column in zip(axes, columns, strict=True):
+            label = _curve_label(rows, column)
             if rows[column].isna().all():
                 nothing_to_show(panel, "none")
             else:
@@ -90,8 +107,7 @@ def training_curves(
     results: Results | pd.DataFrame, *, setup: str | None = None, ax: Sequence[Axes] | None = None
 ) -> Any:
     "Tracker loss, auxiliary loss and dev JGA, on three axes. Takes the results or their `curves`."
-    labels = {"loss": "tracker loss", "aux_loss": "auxiliary loss", "dev_jga": "dev JGA (%)"}
-    return by_epoch(_tracker_rows(results, setup), labels, ax)
+    return by_epoch(_tracker_rows(results, setup), ["loss", "aux_loss", "dev_jga"], ax)
 
 # %% ../../nbs/api/viz/03_curves.ipynb #f9e3aa01
 def _reductions(rows: pd.DataFrame) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from ..studies.comparison import compare_seeds, main_metric, summarise_seeds
 from ..studies.grid import CONDITION
 from ..studies.results import HIGH_OOV, Results
 from ..studies.tables import score_titles
-from .style import canvas, heading, marker_of, nothing_to_show, plain, rows_of
+from .style import axis_label, canvas, heading, marker_of, nothing_to_show, plain, rows_of, unit_of
 
 # %% ../../nbs/api/viz/02_out_of_task.ipynb #c6a2abce
 _PUBLISHED: dict[str, Any] = {"marker": "o", "ms": 9, "mfc": "none", "color": "black", "linestyle": ""}
@@ -54,12 +54,6 @@ def _legend(ax: Axes, runs: pd.DataFrame, published: "pd.Series[float]") -> None
     ax.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0.1)
 
 # %% ../../nbs/api/viz/02_out_of_task.ipynb #e1cb5acf
-def _unit(metric: str) -> str:
-    if "bleu" in metric:
-        return " (0 to 100)"
-    return "" if metric.endswith("loss") else " (%)"
-
-
 def scores(results: Results | pd.DataFrame, metric: str | None = None, *, ax: Axes | None = None) -> Any:
     "Each run's score, and the mean of each condition. Takes the results or their `runs`."
     runs = rows_of(results, "runs", one_setup=False)
@@ -71,7 +65,7 @@ def scores(results: Results | pd.DataFrame, metric: str | None = None, *, ax: Ax
             axes.plot(own, [row["y"]] * len(own), marker_of(row["scheme"]), c=row["colour"], alpha=0.6, ms=5)
             axes.plot(row["mean"], row["y"], "|", color=row["colour"], markersize=16, markeredgewidth=2)
             axes.plot(row["published"], row["y"], **_PUBLISHED)
-        axes.set_xlabel(f"{score_titles()[metric]}{_unit(metric)}: each seed, and their mean")
+        axes.set_xlabel(f"{axis_label(metric)}: each seed, and their mean")
         _legend(axes, runs, table["published"])
     return figure
 
@@ -82,7 +76,7 @@ def differences(results: Results | pd.DataFrame, metric: str | None = None, *, a
     metric = metric or main_metric(runs)
     table = compare_seeds(runs.sort_index(), metric)
     with canvas(ax, size=_size(table)) as (figure, (axes,)):
-        unit = " (points)" if _unit(metric) else ""
+        unit = " (points)" if unit_of(metric) else ""
         axes.set_xlabel(f"difference in {score_titles()[metric]} from the baseline{unit}, with 95% interval")
         if table.empty:
             nothing_to_show(axes, "No run has an auxiliary task.")

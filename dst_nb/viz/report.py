@@ -9,7 +9,8 @@ __all__ = ['Item', 'report']
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,6 @@ from ..core.run_folder import RunFolder, StaleEvaluation
 from ..metrics.scoring import score
 from ..studies.comparison import main_metric, published_table, scored_metric
 from ..studies.results import Results, run_folders
-from ..studies.tables import score_titles
 from . import plots
 from .curves import LARGE_TASK, by_epoch
 from .style import rows_of
@@ -81,12 +81,11 @@ def _slots(results: Results) -> Iterator[Item]:
 
 
 def _training(results: Results) -> Iterator[Item]:
-    measured = results.curves.loc[:, "epoch":].columns[1:]
-    titles = score_titles() | {"loss": "tracker loss", "aux_loss": "auxiliary loss", "dev_jga": "dev JGA (%)"}
-    labels = {column: titles.get(column, column) for column in measured}
+    columns = list(results.curves.columns)
+    measured = columns[columns.index("epoch") + 1 :]
     for setup in results.curves["setup"].unique():
         rows = rows_of(results, "curves", setup)
-        yield f"Training curves, {setup}", by_epoch(rows, labels)
+        yield f"Training curves, {setup}", by_epoch(rows, measured)
         if "aux_loss" in rows and "baseline" in set(rows["scheme"]) and rows["scheme"].nunique() > 1:
             yield f"Loss reduction by scheme, {setup}", plots.loss_reduction(results, "scheme", setup=setup)
             if rows["aux_rows_used"].min() < LARGE_TASK <= rows["aux_rows_used"].max():
@@ -128,7 +127,8 @@ def _composition(results: Results) -> Iterator[Item]:
 def _sources(results: Results) -> Iterator[Item]:
     metric = main_metric(results.runs)
     facts = ["best_epoch", "train_turns", "aux_rows_used", "seconds", "hardware"]
-    runs = results.runs.filter(["run", metric, metric.replace("test", "dev"), *facts])
+    scores = dict.fromkeys([metric, metric.replace("test", "dev")])
+    runs = results.runs.filter(["run", *scores, *facts])
     yield "Runs", runs.round(1).convert_dtypes()
     if results.summary()["published"].notna().any():
         for number in (1, 2, 3):
@@ -145,30 +145,42 @@ _SECTIONS = {
 }
 
 # %% ../../nbs/api/viz/09_report.ipynb #eec398e5
-def _saved_predictions(path: Path, split: str) -> tuple[dict[str, Path], list[str]]:
-    "The runs in `path` that have current predictions for the split, and those with a stale evaluation."
-    current = {}
+def _stale(folders: Mapping[str, Path], splits: Iterable[str]) -> list[tuple[str, str]]:
+    "The run and the split of each stale evaluation."
     stale = []
-    for folder in run_folders(path):
-        name = folder.absolute().name
-        # A stale test evaluation is told too, as it may be why the report falls back on dev.
-        for evaluation in dict.fromkeys([split, "test"]):
-            try:
-                RunFolder(folder).evaluation(evaluation)
-            except StaleEvaluation:
-                stale.append(f"{name} ({evaluation})")
-            else:
-                if evaluation == split and (folder / "predictions" / f"{split}.jsonl").is_file():
-                    current[name] = folder
-    return current, stale
+    for (name, folder), split in product(folders.items(), splits):
+        try:
+            RunFolder(folder).evaluation(split)
+        except StaleEvaluation:
+            stale.append((name, split))
+    return stale
 
-# %% ../../nbs/api/viz/09_report.ipynb #6a991bf6
+# %% ../../nbs/api/viz/09_report.ipynb #c87b1220
+def _predictions(results: Results, path: Path, split: str) -> tuple[dict[str, Path], list[Item]]:
+    "The folders of the runs whose predicted states are current, and a note on any that are stale."
+    found = {folder.absolute().name: folder for folder in run_folders(path)}
+    folders = {name: found[name] for name in results.runs["run"] if name in found}
+    stale = _stale(folders, sorted({split, "test"}))  # a stale test may be why the split is dev
+    notes: list[Item] = []
+    if stale:
+        names = listing(f"{name} ({evaluation})" for name, evaluation in stale)
+        note = f"Left out as stale, since the run was trained further after it was evaluated: {names}."
+        notes.append(note)
+        # Results.load has already warned of the test evaluations of runs that are in no study.
+        if (path / "study.json").is_file() or any(evaluation != "test" for _, evaluation in stale):
+            warn(f"{note} Evaluate it again.")
+    if "jga" not in main_metric(results.runs):  # what the runs have saved is not states
+        return {}, notes
+    saved = [name for name in folders if (folders[name] / "predictions" / f"{split}.jsonl").is_file()]
+    return {name: folders[name] for name in saved if (name, split) not in stale}, notes
+
+# %% ../../nbs/api/viz/09_report.ipynb #d4e2c266
 def _rivals(runs: pd.DataFrame) -> list[str]:
     runs = runs.sort_values("scheme", key=lambda scheme: scheme != "baseline", kind="stable")
     alike = runs[(runs["setup"] == runs["setup"].iloc[0]) & (runs["seed"] == runs["seed"].iloc[0])]
     return list(alike["run"][:2])
 
-# %% ../../nbs/api/viz/09_report.ipynb #acb84751
+# %% ../../nbs/api/viz/09_report.ipynb #ae5fed3f
 _MOST_DIALOGUES = 100
 
 
@@ -189,7 +201,7 @@ def _mistakes(browser: Browser, split: str) -> dict[str, Any]:
         note += f" These are the first {_MOST_DIALOGUES}; `explore_errors` shows all."
     return {"note": note, "filters": options, "dialogues": dialogues}
 
-# %% ../../nbs/api/viz/09_report.ipynb #ae5fed3f
+# %% ../../nbs/api/viz/09_report.ipynb #3c4caf17
 _PAGE = TEMPLATES.from_string("""\
 <!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -244,7 +256,7 @@ form.onchange();
 {% endif %}
 </body></html>""")
 
-# %% ../../nbs/api/viz/09_report.ipynb #acdd885f
+# %% ../../nbs/api/viz/09_report.ipynb #968e6707
 def _block(item: Item, export: Path | None) -> tuple[str, str, str]:
     "The kind, content and caption of an item on the page."
     if isinstance(item, str):
@@ -273,15 +285,11 @@ def _export(content: Any, stem: Path) -> None:
         with atomic(Path(f"{stem}.pdf")) as scratch:
             content.savefig(scratch, format="pdf")
 
-# %% ../../nbs/api/viz/09_report.ipynb #b0f6985a
+# %% ../../nbs/api/viz/09_report.ipynb #18dd4550
 def _page(results: Results, folder: Path, export: Path | None) -> str:
-    split = scored_metric(results.runs).partition("_")[0]
-    current, stale = _saved_predictions(folder, split)
-    opening = list(_caveats(results))
-    if stale:
-        note = f"Stale evaluations, made before the run was trained further, are left out: {listing(stale)}."
-        warn(f"{note} Evaluate again to include them.")
-        opening.append(note)
+    split = "dev" if scored_metric(results.runs).startswith("dev") else "test"
+    current, notes = _predictions(results, folder, split)
+    opening = [*_caveats(results), *notes]
     if folder in current.values():
         scores = score(folder, split=split)
         scores.title = f"{split.title()} scores"

@@ -25,11 +25,9 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _markdown(table: pd.DataFrame) -> str:
-    lines = [
-        " | ".join(regex.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", str(cell)) for cell in row)
-        for row in (table.columns, ["---"] * len(table.columns), *_as_text(table).to_numpy())
-    ]
-    return "\n".join(f"| {line} |" for line in lines)
+    rows = [list(table.columns), ["---"] * len(table.columns), *_as_text(table).to_numpy().tolist()]
+    escaped = [[regex.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", str(cell)) for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in escaped)
 
 
 def _latex(table: pd.DataFrame) -> str:

@@ -22,7 +22,6 @@ from ..core.display import as_records, format_state, html_table
 from ..core.errors import DstError, warn
 from ..core.files import PathLike
 from ..core.run_folder import RunFolder
-from ..core.run_folder import RunFolder
 from ..data.corpora import load_corpus
 from ..metrics.predictions import Prediction
 from ..metrics.scores import Scores
@@ -140,7 +139,7 @@ def _scores(source: Predictions | Scores, corpus: Corpus | None, split: str | No
     if corpus is None and isinstance(source, str | os.PathLike):
         folder = RunFolder(Path(source).expanduser())
         with suppress(DstError):  # it is no run, or its corpus has gone; other errors come again below
-            own = load_own_corpus(RunFolder(Path(source).expanduser()))
+            own = load_own_corpus(folder)
             name = split or list(own)[-1]
             saved = folder.evaluation(name)
             if saved is None or saved["fingerprint"] == fingerprint(own[name]):
