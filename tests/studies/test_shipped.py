@@ -85,6 +85,7 @@ def test_every_run_has_its_scores_and_its_rows_in_the_other_tables(name):
 
 
 @pytest.mark.parametrize("name", WITH_TABLES)
+@pytest.mark.filterwarnings("ignore::dst_nb.DstWarning")  # the runs came from earlier code
 def test_a_run_in_the_tables_counts_as_finished_on_the_real_data(real_data, name):
     plan = dst.Study.load(SHIPPED / f"{name}.toml").plan(SHIPPED / name)
     finished = plan["status"] == "finished"
