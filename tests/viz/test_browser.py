@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -25,6 +26,11 @@ def page():
         page.set_default_timeout(30_000)
         yield page
         browser.close()
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture
@@ -52,6 +58,9 @@ def lab(tmp_path):
                 assert server.poll() is None
                 time.sleep(0.1)
             info = json.loads(next(tmp_path.glob("*/jpserver-*.json")).read_text())
+            while not is_listening(info["port"]):  # it writes its files first
+                assert server.poll() is None
+                time.sleep(0.1)
             yield f"http://127.0.0.1:{info['port']}", info["token"]
         finally:
             server.terminate()
