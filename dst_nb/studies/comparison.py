@@ -178,7 +178,7 @@ _COMPARISON += ["p", "stars", "p_holm", "published_difference", "note"]
 
 def compare_seeds(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     "A row for each condition but the baselines, against its baseline by a two-sided paired t-test."
-    published = summarise_seeds(runs, metric).set_index(CONDITION)["published"].to_dict()
+    published: dict[Any, float] = summarise_seeds(runs, metric).set_index(CONDITION)["published"].to_dict()
     scores: dict[Any, Any] = {
         condition: own.groupby("seed")[metric].mean()
         for condition, own in runs.dropna(subset=metric).groupby(CONDITION)

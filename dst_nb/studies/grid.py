@@ -193,6 +193,8 @@ def _told_apart(
     runs: pd.DataFrame, labels: "pd.Series[str]", within: Sequence[str], settings: Sequence[str]
 ) -> "pd.Series[str]":
     for name in settings:
+        if runs[name].nunique(dropna=False) == 1:  # as for most, and grouping is slow
+            continue
         alike = runs[name].groupby([labels, *(runs[column] for column in within)])
         varies = alike.transform("nunique", dropna=False) > 1
         labels = labels.where(~varies, labels + ", " + runs[name].map(partial(_mention, name)))

@@ -21,8 +21,8 @@ from ..core.display import say
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike
 from ..core.runtime import code_fingerprint, process_count
-from ..data.corpora import READER_VERSION, load_corpus
-from ..data.reading import Member
+from ..data.corpora import load_corpus
+from ..data.reading import READER_VERSION, Member
 from ..data.sources import SOURCES
 from ..data.tasks import TASK_FILES
 from .executor import RunQueue, connected, drop_weights, run_here, run_on_cluster
@@ -128,7 +128,7 @@ def _comparable(value: Any) -> str:
         return text.lower() if text.lower() in ("true", "false") else text
 
 
-def _but_for_passes(corpus: str, settings: Mapping[str, Any], kind: ModelKind[Any]) -> tuple[str, ...]:
+def _but_for_passes(corpus: str, settings: Mapping[Any, Any], kind: ModelKind[Any]) -> tuple[str, ...]:
     values = {name: settings.get(name, default) for name, default in kind.stored_defaults.items()}
     return tuple(map(_comparable, (values | {"accumulation_steps": 1, "corpus": corpus}).values()))
 

@@ -9,6 +9,7 @@ import pytest
 from pydantic import Field
 
 import dst_nb as dst
+from dst_nb.data import corpora
 from dst_nb.studies import study as studying
 from dst_nb.training import kinds
 from dst_nb.training.generator import GeneratorKind
@@ -72,7 +73,8 @@ def test_a_corpus_is_read_by_the_recorded_rules(study_file, tmp_path, monkeypatc
         return json.loads((out / "runs" / name / "run.json").read_text())["corpus"]["reader_version"]
 
     began_with = version_of(tmp_path / "old", 1)
-    monkeypatch.setattr(studying, "READER_VERSION", began_with + 1)
+    for module in (corpora, studying):
+        monkeypatch.setattr(module, "READER_VERSION", began_with + 1)
     assert (version_of(tmp_path / "old", 2), version_of(tmp_path / "new", 1)) == (began_with, began_with + 1)
 
 
