@@ -68,6 +68,28 @@ def test_a_layer_imports_only_from_those_above_it(layer):
     assert imported <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
+def test_no_module_reads_anothers_private_attributes():
+    borrowed = []
+    for path, source in modules(PACKAGE).items():
+        nodes = list(ast.walk(ast.parse(source)))
+        attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+        own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        own |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        own |= {node.attr for node in attributes if ast.unparse(node.value) == "self"}
+        names = [node.attr for node in attributes if node.attr not in own]
+        names += [each.name for node in nodes if isinstance(node, ast.ImportFrom) for each in node.names]
+        documented = {"_asdict", "_getframe", "_repr_html_"}
+        borrowed += [f"{path}: {name}" for name in set(names) - documented if re.match("_[^_]", name)]
+    assert borrowed == []
+
+
+def test_every_library_notebook_shows_something():
+    for path in (ROOT / "nbs" / "api").glob("*/*.ipynb"):
+        cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
+        kinds = {output["output_type"] for cell in cells for output in cell.get("outputs", [])}
+        assert kinds and "error" not in kinds, path
+
+
 def test_every_folder_of_the_library_is_a_layer():
     assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(LAYERS)
 

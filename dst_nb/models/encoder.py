@@ -27,8 +27,8 @@ from transformers.utils import logging
 from ..core.errors import DstError
 from ..core.files import PathLike
 from ..data.demo import demo_corpus
+from .features import Input, Tokenizer
 from .saving import Precision
-from .tokenizer import Input, Tokenizer
 
 # %% ../../nbs/api/models/03_encoder.ipynb #46f33014
 def _first_line(error: Exception) -> str:

@@ -19,8 +19,7 @@ from pydantic import BaseModel, Field
 from safetensors import SafetensorError, safe_open
 
 from ..core.errors import CannotWrite, DstError
-from ..core.files import atomic, file_digest, read_record, write_record
-from ..core.settings import Before
+from ..core.files import Before, atomic, file_digest, read_record, write_record
 from ..preprocessing.schema import LabelRules
 
 if TYPE_CHECKING:

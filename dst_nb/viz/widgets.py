@@ -26,7 +26,7 @@ from ..data.corpora import load_corpus
 from ..metrics.predictions import Prediction
 from ..metrics.scores import Scores
 from ..metrics.scoring import Predictions, on_the_same_turns, score
-from ..training.evaluation import load_own_corpus
+from ..training.evaluation import own_corpus
 
 if TYPE_CHECKING:
     from dst_nb.models.tracker import Tracker
@@ -139,7 +139,7 @@ def _scores(source: Predictions | Scores, corpus: Corpus | None, split: str | No
     if corpus is None and isinstance(source, str | os.PathLike):
         folder = RunFolder(Path(source).expanduser())
         with suppress(DstError):  # it is no run, or its corpus has gone; other errors come again below
-            own = load_own_corpus(folder)
+            own = own_corpus(source)
             name = split or list(own)[-1]
             saved = folder.evaluation(name)
             if saved is None or saved["fingerprint"] == fingerprint(own[name]):

@@ -8,9 +8,8 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import dst_nb as dst
 from dst_nb.core.text import word_edges
-from dst_nb.models.features import Featuriser
+from dst_nb.models.features import Featuriser, Tokenizer
 from dst_nb.models.saving import TrackerSettings
-from dst_nb.models.tokenizer import Tokenizer
 from dst_nb.preprocessing.labels import Mention
 
 FAMILIES = {

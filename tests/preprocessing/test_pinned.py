@@ -1,7 +1,7 @@
 """The labels and swapped dialogues of the demo corpus, as version 0.1.0 made them.
 
 Stored runs were trained and scored on these. A change to them needs a new recorded setting
-(`core.settings.Before`) whose earlier value gives these hashes, so that stored runs keep their meaning.
+(`core.files.Before`) whose earlier value gives these hashes, so that stored runs keep their meaning.
 """
 
 import hashlib

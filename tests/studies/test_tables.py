@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 import dst_nb as dst
 from dst_nb.studies import executor
 
+from ..release.surface import stored_copy
+
 SHIPPED = Path(__file__).parents[2] / "nbs" / "studies"
 TABLES = ("runs", "slots", "values", "domains", "curves")
 
@@ -180,3 +182,13 @@ def test_a_run_with_an_impossible_score_fails_and_spoils_no_table(finished, out,
         path.unlink()
     with pytest.warns(dst.DstWarning, match="2 of 2 runs failed"):
         assert finished[0].run(out, progress=False).runs.empty
+
+
+@pytest.mark.parametrize("name", ["trackers", "generators"])
+def test_the_releases_tables_come_back_from_its_run_folders(tmp_path, name, same_numbers):
+    with stored_copy(tmp_path):
+        out = Path("studies", name)
+        released = dst.Results.load(out)
+        for path in out.glob("*.csv"):
+            path.unlink()
+        assert same_numbers(dst.Study.load(f"{out}.toml").run(out, progress=False), released)

@@ -1,7 +1,7 @@
 """The synthetic dialogues of the demo corpus, as version 0.1.0 made them.
 
 Stored runs in the regimes SNG+RS and SNG+TS were trained on these. A change to them needs a new recorded
-setting (`core.settings.Before`) whose earlier value gives these hashes, so that stored runs keep their
+setting (`core.files.Before`) whose earlier value gives these hashes, so that stored runs keep their
 meaning.
 """
 
