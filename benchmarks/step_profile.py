@@ -11,7 +11,7 @@ import torch
 
 import dst_nb as dst
 from dst_nb.core.runtime import keep_freed_memory
-from dst_nb.training.tracker import TRACKER, new_trainer, new_trippy
+from dst_nb.training.tracker import TRACKER, new_model, new_trainer
 
 STEPS = 8
 PARTS = {
@@ -27,7 +27,7 @@ PARTS = {
 def profile(corpus: dst.Corpus, preset: str) -> dict[str, float]:
     """The percentage of some steps that each kind of work takes."""
     settings = TRACKER.settings(preset, {}, corpus)
-    trainer = new_trainer(new_trippy(settings, corpus["train"]), corpus["train"], None, settings)
+    trainer = new_trainer(new_model(settings, corpus["train"]), corpus["train"], None, settings)
     trainer.begin_phase()
     trainer.step()
     with torch.profiler.profile() as profiler:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dst_nb.models.generator import Generator
     from dst_nb.models.tracker import Tracker
     from dst_nb.preprocessing.domains import relabel
+    from dst_nb.preprocessing.schema import Schema
     from dst_nb.studies.benchmark import bench
     from dst_nb.studies.comparison import published_table
     from dst_nb.studies.results import Results
@@ -43,6 +44,7 @@ __all__ = [
     "GeneratorRun",
     "Results",
     "Run",
+    "Schema",
     "Study",
     "Tracker",
     "Turn",
@@ -76,6 +78,7 @@ _MODULES = {
     "GeneratorRun": "training.generator",
     "Results": "studies.results",
     "Run": "training.tracker",
+    "Schema": "preprocessing.schema",
     "Study": "studies.study",
     "Tracker": "models.tracker",
     "Turn": "core.dialogues",

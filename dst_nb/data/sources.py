@@ -24,7 +24,7 @@ class Source:
     files: dict[str, str | None]
     published_settings: dict[str, float] = field(default_factory=dict)  # Heck et al.'s, for this corpus alone
 
-# %% ../../nbs/api/data/02_sources.ipynb #0d1da34c
+# %% ../../nbs/api/data/02_sources.ipynb #6d86e109
 _GITHUB = "https://raw.githubusercontent.com"
 _SIM = f"{_GITHUB}/google-research-datasets/simulated-dialogue/9c5752ffa60d00c58efe52ce2ec6a29f2c2bb47b"
 _MULTIWOZ = f"{_GITHUB}/budzianowski/multiwoz/fe0c8e65cfcd8462bd33c86e35f21addc84ca82b/data/"
@@ -32,6 +32,12 @@ _NUMBERED = [
     f"{split}/dialogues_{number:03}.json"
     for split, count in {"train": 17, "dev": 2, "test": 2}.items()
     for number in range(1, count + 1)
+]
+_SGD = "e852981ae34990f4358979625854259302feaa78"
+_SGD_FILES = [
+    f"{split}/{name}"
+    for split, count in {"train": 127, "dev": 20, "test": 34}.items()
+    for name in ["schema.json", *(f"dialogues_{number:03}.json" for number in range(1, count + 1))]
 ]
 SOURCES = {
     "sim-m": Source(
@@ -62,6 +68,9 @@ SOURCES = {
     "multiwoz20": Source(_MULTIWOZ, {"MultiWOZ_2.0.zip": None}),
     "multiwoz21": Source(_MULTIWOZ, {"MultiWOZ_2.1.zip": None}),
     "multiwoz22": Source(f"{_MULTIWOZ}MultiWOZ_2.2/", dict.fromkeys(["dialog_acts.json", *_NUMBERED])),
+    "sgd": Source(
+        f"{_GITHUB}/google-research-datasets/dstc8-schema-guided-dialogue/{_SGD}/", dict.fromkeys(_SGD_FILES)
+    ),
     "multiwoz21-table": Source(
         f"{_GITHUB}/smartyfh/DST-STAR/0ce04f5b77a8c853c5de625a1efb755f1854c1e4/data/", {"mwz2.1.zip": None}
     ),

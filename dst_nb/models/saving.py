@@ -25,13 +25,19 @@ from ..preprocessing.schema import LabelRules
 if TYPE_CHECKING:
     from torch import Tensor
 
-# %% ../../nbs/api/models/01_saving.ipynb #43856a85
+# %% ../../nbs/api/models/01_saving.ipynb #4923ba7d
 Precision = Literal["auto", "fp32", "bf16"]
 
 
 class TrackerSettings(LabelRules):
     "The settings that are saved with a tracker."
 
+    network: Annotated[Literal["trippy", "schema"], Before("trippy")] = Field(
+        "trippy", description="TripPy has heads for each slot; schema shares them and reads the slots' names."
+    )
+    summed_gates: Annotated[bool, Before(False)] = Field(
+        False, description="A slot is updated if its gates other than none are together the likelier."
+    )
     max_length: int = Field(180, ge=16, description="The most subwords in an input.")
     long_utterances: Annotated[Literal["windows", "cut"], Before("cut")] = Field(
         "windows", description="A turn that does not fit is read in windows, or is cut."

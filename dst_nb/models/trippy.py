@@ -6,7 +6,7 @@
 __all__ = ['IMPOSSIBLE', 'ChoiceHead', 'barred_gates', 'TripPyLogits', 'TripPy', 'collate_turns', 'summed_loss', 'trippy_loss',
            'TripPyPredictor', 'save_trippy', 'load_trippy']
 
-# %% ../../nbs/api/models/06_trippy.ipynb #da259566
+# %% ../../nbs/api/models/06_trippy.ipynb #e6ffd4e9
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,10 +16,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from .decoding import Flags
 from .encoder import Dropout, Encoder, choose_device, collate, empty_encoder, move_to, seeded
 from .examples import NO_TARGET, NO_UPDATE, TurnExample
 from .features import Input, Logits
+from .memory import Memory
 from .saving import TrackerSettings, load_tensors, loading_model, save_model, save_tensors
 from ..preprocessing.labels import GATES
 from ..preprocessing.schema import Schema
@@ -155,12 +155,16 @@ def trippy_loss(network: TripPy, examples: Sequence[TurnExample]) -> Tensor:
     shares = 2 if any(network.schema.sources.values()) else 1
     return weight * summed_loss(logits.gates, gate) + (1 - weight) / shares * copy_loss
 
-# %% ../../nbs/api/models/06_trippy.ipynb #39c53911
+# %% ../../nbs/api/models/06_trippy.ipynb #b0af3237
 @dataclass(frozen=True)
 class TripPyPredictor:
     "The network as decoding calls it."
 
     network: TripPy
+
+    @property
+    def schema(self) -> Schema:
+        return self.network.schema
 
     @torch.inference_mode()
     def read(self, inputs: Sequence[Input]) -> tuple[Logits, Logits, Logits]:
@@ -171,11 +175,20 @@ class TripPyPredictor:
         return sequence.clone().cpu().numpy(), spans.cpu().numpy(), values.cpu().numpy()
 
     @torch.inference_mode()
-    def decide(self, sequence: Logits, informed: Flags, filled: Flags) -> tuple[Logits, Logits]:
+    def decide(self, sequence: Logits, memories: Sequence[Memory]) -> tuple[Logits, Logits]:
         device = self.network.barred.device
+        slots = self.network.schema.slots
+        informed = [[slot in memory.informed for slot in slots] for memory in memories]
+        filled = [[slot in memory.state for slot in slots] for memory in memories]
         tensors = [torch.as_tensor(array, device=device) for array in (sequence, informed, filled)]
         gates, sources = self.network.decide(*tensors)
         return gates.cpu().numpy(), sources.cpu().numpy()
+
+    def loss(self, examples: Sequence[TurnExample]) -> Tensor:
+        return trippy_loss(self.network, examples)
+
+    def save(self, folder: Path) -> None:
+        save_trippy(self.network, folder)
 
 # %% ../../nbs/api/models/06_trippy.ipynb #9aa86bde
 def save_trippy(network: TripPy, folder: Path) -> None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['matmul_peak', 'time_recipe', 'serve', 'Benchmark', 'bench']
 
-# %% ../../nbs/api/studies/08_benchmark.ipynb #79bbf1df
+# %% ../../nbs/api/studies/08_benchmark.ipynb #ccd9a09b
 import json
 import subprocess
 import sys
@@ -36,7 +36,7 @@ from ..models.encoder import Encoder, choose_device, describe_hardware, uses_bf1
 from ..models.tracker import Tracker
 from ..training.loop import Trainer
 from ..training.settings import TrackerRunSettings
-from ..training.tracker import TRACKER, as_tracker, new_trainer, new_trippy
+from ..training.tracker import TRACKER, new_model, new_trainer
 
 # %% ../../nbs/api/studies/08_benchmark.ipynb #56bcd9d7
 def _recipes(corpus: Corpus, changes: dict[str, Any]) -> dict[str, TrackerRunSettings]:
@@ -119,7 +119,7 @@ def _time_tracking(tracker: Tracker, dialogues: Sequence[Dialogue], seconds: flo
     chosen = dialogues[: ceil(4 * seconds / _timed(tracker.track, dialogues[:4]))]
     return sum(len(dialogue.turns) for dialogue in chosen) / _timed(tracker.track, chosen)
 
-# %% ../../nbs/api/studies/08_benchmark.ipynb #8612619a
+# %% ../../nbs/api/studies/08_benchmark.ipynb #3013a42c
 def _passes(encoder: Encoder, settings: TrackerRunSettings) -> int:
     device = choose_device()
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
@@ -132,14 +132,14 @@ def time_recipe(
     dialogues: Sequence[Dialogue], settings: TrackerRunSettings, reference: bool, seconds: float
 ) -> dict[str, Any]:
     "The speed of `settings`. The `reference` pads every input to the limit and tracks a turn at a time."
-    network = new_trippy(settings, dialogues)
-    encoder = network.encoder
+    model = new_model(settings, dialogues)
+    encoder = model.network.encoder
     if reference:
         encoder.tokenizer.pad_to = settings.max_length
         settings = settings.model_copy(update={"accumulation_steps": _passes(encoder, settings)})
-    train, tokens = _time_training(new_trainer(network, dialogues, None, settings), seconds)
+    train, tokens = _time_training(new_trainer(model, dialogues, None, settings), seconds)
     encoder.stop_training()
-    tracker = as_tracker(network)
+    tracker = Tracker(model)
     live = _live_seconds(tracker, dialogues, seconds / (2 if reference else 5))
     evaluate = 1 / fmean(live) if reference else _time_tracking(tracker, dialogues, seconds / 2)
     weights = [weight for name, weight in encoder.named_parameters() if "embeddings" not in name]

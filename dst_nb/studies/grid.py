@@ -129,7 +129,7 @@ def run_name(spec: RunSpec[Any]) -> str:
     words = [regex.sub(r"[^a-z0-9]+", "-", part.lower())[:40].strip("-") for part in parts]
     return "_".join([*words, digest[:8]])
 
-# %% ../../nbs/api/studies/01_grid.ipynb #5e71aa16
+# %% ../../nbs/api/studies/01_grid.ipynb #8d84d548
 def with_settings(spec: RunSpec[Any], **changes: Any) -> RunSpec[Any]:
     "The spec with other values of settings that do not change its data."
     settings = spec.settings.model_copy(update=changes)
@@ -145,7 +145,11 @@ def make_specs(
     for point in points:
         values = (preset_values or {}).get((point.corpus.name, point.preset))
         settings = kind.settings(point.preset, point.changes, point.corpus, values)
-        key = (point.corpus.name, repr(settings.model_dump(exclude={"seed"})))
+        sample_follows_seed = settings.train_dialogues or settings.train_ids
+        key = (
+            point.corpus.name,
+            repr(settings.model_dump(exclude=None if sample_follows_seed else {"seed"})),
+        )
         if key not in seedless:
             seedless[key] = make_spec(kind, point.corpus, point.preset, point.changes, values)
         spec = with_settings(seedless[key], seed=settings.seed)
@@ -200,10 +204,11 @@ def _told_apart(
         labels = labels.where(~varies, labels + ", " + runs[name].map(partial(_mention, name)))
     return labels
 
-# %% ../../nbs/api/studies/01_grid.ipynb #0d7db89a
+# %% ../../nbs/api/studies/01_grid.ipynb #30c6e4d7
 def _setup_settings(kind: ModelKind[Any]) -> list[str]:
     paths = [name for name in kind.path_settings if name != kind.model_setting]
-    names = dict.fromkeys(["regime", "train_share", *paths, *kind.stored_defaults])
+    first = ["regime", "train_share", "train_dialogues", "train_ids", "network", *paths]
+    names = dict.fromkeys([*(name for name in first if name in kind.stored_defaults), *kind.stored_defaults])
     return [name for name in names if name not in ("seed", *kind.treatment_settings)]
 
 

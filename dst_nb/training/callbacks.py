@@ -25,13 +25,14 @@ from ..core.run_folder import RunFolder
 from ..models.saving import load_tensors, save_tensors
 from .loop import Callback, Trainer, TrainerState
 
-# %% ../../nbs/api/training/03_callbacks.ipynb #580e0a4a
+# %% ../../nbs/api/training/03_callbacks.ipynb #6891068a
 History = Sequence[dict[str, Any]]
 
 
 def best_epoch(history: History, scores: Sequence[str]) -> dict[str, Any]:
     "The best epoch by the first of the `scores`, with all of them."
-    row = max((row for row in history if scores[0] in row), key=lambda row: (row[scores[0]], row["epoch"]))
+    scored = (row for row in history if scores[0] in row)
+    row = max(scored, key=lambda row: (row[scores[0]], row["epoch"]), default=history[-1])
     return {"best_epoch": row["epoch"], **{name: row.get(name) for name in scores}}
 
 

@@ -140,7 +140,7 @@ class BaseRun:
     def _repr_html_(self) -> str:
         return html_table(f"Run {self.path}", [], _facts(self))
 
-# %% ../../nbs/api/training/06_evaluation.ipynb #fa967008
+# %% ../../nbs/api/training/06_evaluation.ipynb #6e3329b5
 def _facts(run: BaseRun) -> list[tuple[str, str]]:
     record = run._folder.read()
     kind = kind_of(run._folder)
@@ -148,8 +148,10 @@ def _facts(run: BaseRun) -> list[tuple[str, str]]:
     outcome = "not finished"
     if result := run.result:
         name = kind.dev_scores[0]
-        score = kind.history[name].format(result[name])
-        outcome = f"{score} at epoch {result['best_epoch']}; trained for {result['seconds']:,.0f} s"
+        outcome = f"{result['best_epoch']} epochs, with no dev split"
+        if result[name] is not None:
+            outcome = f"{kind.history[name].format(result[name])} at epoch {result['best_epoch']}"
+        outcome += f"; trained for {result['seconds']:,.0f} s"
     return [("corpus", corpus), *kind.describe(record), ("result", outcome)]
 
 # %% ../../nbs/api/training/06_evaluation.ipynb #c65aa451
@@ -171,7 +173,7 @@ def own_corpus(run: PathLike) -> Corpus:
     "The corpus of a run or of its folder. A run that has just been trained knows even one made in memory."
     return (run if isinstance(run, BaseRun) else open_run(run))._own_corpus()
 
-# %% ../../nbs/api/training/06_evaluation.ipynb #d5387e3e
+# %% ../../nbs/api/training/06_evaluation.ipynb #f8bf9b4b
 def _to_score(run: BaseRun, given: Corpus | PathLike | None, split: str | None) -> tuple[Corpus, str, str]:
     "The corpus and the split to evaluate on, and the name to save that under."
     record = run._folder.read()
@@ -180,6 +182,16 @@ def _to_score(run: BaseRun, given: Corpus | PathLike | None, split: str | None) 
     is_own = given is None or (run._corpus is not None and given is run._corpus[0])
     if "train" in corpus and fingerprint(corpus["train"]) == trained_on.get("dev_taken_from"):
         corpus = with_dev(corpus)
+    if (
+        split is None
+        and list(corpus) == ["train"]
+        and fingerprint(corpus["train"]) == trained_on["splits"]["train"]
+    ):
+        raise DstError(
+            f"{corpus.name} has only the dialogues that {run.path} was trained on. For a fair score, name other "
+            "dialogues with `corpus` (--corpus), or use cross_validate (dst-nb cross-validate). "
+            "To score these all the same, ask for the split `train`."
+        )
     split = split or list(corpus)[-1]
     digest = fingerprint(corpus[split])
     if is_own or digest == trained_on["splits"].get(split):

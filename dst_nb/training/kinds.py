@@ -4,16 +4,15 @@
 
 # %% auto #0
 __all__ = ['Rows', 'KINDS', 'RunSpec', 'Training', 'Evaluation', 'InStudies', 'ModelKind', 'kind_named', 'kind_of', 'all_kinds',
-           'training_dialogues', 'encoder_digest', 'make_spec']
+           'encoder_digest', 'make_spec']
 
-# %% ../../nbs/api/training/05_kinds.ipynb #ec431f81
+# %% ../../nbs/api/training/05_kinds.ipynb #f3610109
 import hashlib
 import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from math import ceil
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
@@ -28,16 +27,16 @@ from ..core.run_folder import RunFolder
 from ..core.runtime import code_fingerprint
 from ..data.corpora import with_dev
 from ..data.tasks import AuxiliaryTask
-from ..synthesis.splicing import in_regime
-from .settings import AnySettings, Presets, TrainingSettings, Values, checked
+from .settings import NAMED_SAMPLES, AnySettings, Presets, Values, checked
+from .small_data import training_dialogues, uses_dev
 
 if TYPE_CHECKING:
     from dst_nb.training.loop import Trainer
 
-# %% ../../nbs/api/training/05_kinds.ipynb #02894f8e
+# %% ../../nbs/api/training/05_kinds.ipynb #ca64c199
 @dataclass
 class RunSpec(Generic[AnySettings]):
-    "A run that has been asked for and checked. `corpus` has a dev split, and `record` becomes run.json."
+    "A run that has been asked for and checked. Its `record` becomes run.json."
 
     kind: "ModelKind[AnySettings]"
     settings: AnySettings
@@ -45,11 +44,12 @@ class RunSpec(Generic[AnySettings]):
     training: list[Dialogue]
     record: dict[str, Any]
     task: AuxiliaryTask | None = None
+    uses_dev: bool = True
 
     @property
     def dev(self) -> list[Dialogue]:
         "The dialogues on which the best epoch is chosen."
-        return sample_of(self.corpus["dev"], self.settings.dev_dialogues)
+        return sample_of(self.corpus["dev"], self.settings.dev_dialogues) if self.uses_dev else []
 
     @property
     def epoch_examples(self) -> int:
@@ -197,10 +197,11 @@ class ModelKind(InStudies[AnySettings], ABC):
         values = self.stored_defaults | (preset_values or self.preset_values(preset, corpus))
         return checked(self.settings_class, {**values, **changes})
 
-# %% ../../nbs/api/training/05_kinds.ipynb #16f13b52
+# %% ../../nbs/api/training/05_kinds.ipynb #cd20d2e2
 KINDS = {
     "tracker": "dst_nb.training.tracker:TRACKER",
     "generator": "dst_nb.training.generator:GENERATOR",
+    "starter": "dst_nb.training.pretraining:STARTER",
 }
 
 
@@ -222,21 +223,6 @@ def all_kinds() -> list[ModelKind[Any]]:
     "Every kind of model."
     return [kind_named(name) for name in KINDS]
 
-# %% ../../nbs/api/training/05_kinds.ipynb #7e206ebd
-def training_dialogues(corpus: Corpus, settings: TrainingSettings) -> list[Dialogue]:
-    "The dialogues to learn from."
-    share = sample_of(corpus["train"], ceil(settings.train_share * len(corpus["train"])))
-    if settings.regime is None:
-        return share
-    return in_regime(
-        Corpus({"train": share}, corpus.name),
-        settings.regime,
-        k=settings.k,
-        percent_copy=settings.percent_copy,
-        chain=settings.chain,
-        seed=settings.synth_seed,
-    )
-
 # %% ../../nbs/api/training/05_kinds.ipynb #38eb9e76
 def encoder_digest(name: str | None) -> str | None:
     "A short hash of the weights, configuration and tokenizer in a folder, or `None` if `name` is no folder."
@@ -249,7 +235,7 @@ def encoder_digest(name: str | None) -> str | None:
     read = [file for file in files if file.suffix in (".safetensors", ".json", ".model", ".txt")]
     return hashlib.sha256(repr([(file.name, file_digest(file)) for file in read]).encode()).hexdigest()[:12]
 
-# %% ../../nbs/api/training/05_kinds.ipynb #fe6b956f
+# %% ../../nbs/api/training/05_kinds.ipynb #655c392b
 def _corpus_record(given: Corpus, corpus: Corpus, training: list[Dialogue]) -> dict[str, Any]:
     record = {
         "name": corpus.name,
@@ -280,22 +266,27 @@ def make_spec(
     "The run of a preset, or of its recorded `preset_values`, with `changes`, on a corpus."
     preset_values = preset_values or kind.preset_values(preset, given)
     settings = kind.settings(preset, changes, preset_values=preset_values)
-    corpus = with_dev(given)
+    has_dev = uses_dev(given, settings)
+    corpus = with_dev(given) if has_dev else given
     training = training_dialogues(corpus, settings)
     data = _corpus_record(given, corpus, training)
     libraries = {name: version(name) for name in ("torch", "transformers", "tokenizers", "accelerate")}
-    record = {
+    record: dict[str, Any] = {
         "model": kind.name,
         "preset": preset,
         "settings": settings.model_dump(),
         "corpus": data,
         "aux": None,
-        "fingerprints": {split: data["splits"][split] for split in ("train", "dev")},
+        "fingerprints": {
+            split: data["splits"][split] for split in (["train", "dev"] if has_dev else ["train"])
+        },
         "encoder_digest": encoder_digest(getattr(settings, kind.model_setting or "", None)),
         "code": code_fingerprint(),
         "versions": {"dst_nb": __version__, "python": platform.python_version(), **libraries},
         "preset_values": preset_values,
     }
-    spec = RunSpec(kind, settings, corpus, training, record)
+    if settings.train_ids not in (None, *NAMED_SAMPLES):  # a file of ids can change under its name
+        record["fingerprints"]["train_ids"] = fingerprint(training)
+    spec = RunSpec(kind, settings, corpus, training, record, uses_dev=has_dev)
     kind.prepare(spec)
     return spec

@@ -113,7 +113,7 @@ def _begin(folder: RunFolder, spec: RunSpec[Any], hardware: dict[str, Any], rest
     spec.kind.begin(spec, folder)
     return True
 
-# %% ../../nbs/api/training/07_runs.ipynb #597e5213
+# %% ../../nbs/api/training/07_runs.ipynb #b0e938d5
 def _what_is_kept(folder: RunFolder) -> str:
     if folder.checkpoint.exists():
         return f"The last checkpoint in {folder.path} is whole, and the same command resumes from it."
@@ -143,8 +143,10 @@ def _announce(training: Training, spec: RunSpec[Any], hardware: Mapping[str, Any
         where += f", {hardware['processes']} processes"
     turns = spec.record["corpus"]["trained_on"]["turns"]
     say(f"Training {training.name} on {turns:,} turns of {spec.corpus.name} ({where}).")
+    if not spec.uses_dev:
+        say("No dev split is used, so the last epoch is kept.")
 
-# %% ../../nbs/api/training/07_runs.ipynb #cfa46268
+# %% ../../nbs/api/training/07_runs.ipynb #e32e3e2b
 def _fit(
     spec: RunSpec[Any], folder: RunFolder, progress: bool, restart: bool, live: bool, shared: Path | None
 ) -> bool:
@@ -159,9 +161,8 @@ def _fit(
         watchers.append(LiveCurves(score, kind.scores[score]))
     training = kind.build(spec, shared)
     trainer = training.trainer
-    keep_best = KeepBest(
-        score, training.evaluate, lambda: training.save(folder.model), spec.settings.patience
-    )
+    evaluate = training.evaluate if spec.uses_dev else dict
+    keep_best = KeepBest(score, evaluate, lambda: training.save(folder.model), spec.settings.patience)
     trainer.callbacks += [keep_best, Checkpoints(folder, list(kind.history)), *watchers]
     processes = trainer.processes
     hardware = describe_hardware(processes.device, spec.settings.precision) | {"processes": processes.count}

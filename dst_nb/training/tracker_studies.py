@@ -36,7 +36,7 @@ def baseline_and_rival(changes: Values) -> list[Values]:
     used = (*AUXILIARY_SETTINGS, *SCHEME_SETTINGS.get(changes["scheme"], ()))
     return [baseline, baseline | {name: value for name, value in changes.items() if name in used}]
 
-# %% ../../nbs/api/training/08_tracker_studies.ipynb #08ba1228
+# %% ../../nbs/api/training/08_tracker_studies.ipynb #95557ae5
 _OF_FIRST_PHASE = {"encoder", "aux", "itft_epochs", "itft_learning_rate", "head_learning_rate", "warmup"}
 _OF_FIRST_PHASE |= {"weight_decay", "max_gradient_norm", "batch_size", "accumulation_steps", "max_length"}
 _OF_FIRST_PHASE |= {"freeze_embeddings", "attention_dropout", "output_dropout", "precision"}
@@ -48,6 +48,7 @@ def first_phase_name(spec: RunSpec[TrackerRunSettings]) -> str:
     data = spec.record["fingerprints"]
     seed = settings.seed if settings.itft_seed is None else settings.itft_seed
     key = [seed, data["aux"], data.get("init_from"), spec.record["encoder_digest"], spec.record["code"]]
+    key += [data["starter"]] if "starter" in data else []
     key += sorted(settings.model_dump(include=_OF_FIRST_PHASE).items())
     return hashlib.sha256(repr(key).encode()).hexdigest()[:16]
 
@@ -113,7 +114,7 @@ _TABLES = {
     "domains": ["domains", "turns", "jga", "low", "high"],
 }
 
-# %% ../../nbs/api/training/08_tracker_studies.ipynb #3065f26e
+# %% ../../nbs/api/training/08_tracker_studies.ipynb #4824ad3c
 class TrackerInStudies(InStudies[TrackerRunSettings]):
     "A tracker's treatment is its auxiliary task and scheme."
 
@@ -122,7 +123,7 @@ class TrackerInStudies(InStudies[TrackerRunSettings]):
     tables = _TABLES
     curves = ("loss", "aux_loss", "dev_jga")
     model_setting = "encoder"
-    path_settings = ("encoder", "init_from", "aux")
+    path_settings = ("encoder", "init_from", "aux", "starter", "schema", "train_ids")
     treatment_settings = TREATMENT_SETTINGS
 
     def check_axes(self, axes: Mapping[str, Sequence[Any]]) -> None:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import dst_nb as dst
-from dst_nb.training.tracker import TRACKER, new_trippy
+from dst_nb.training.tracker import TRACKER, new_model
 
 
 def test_a_missing_dev_split_is_held_out_and_found_again(small_corpus, brief, tmp_path):
@@ -45,7 +45,7 @@ def two_slots(texts):
 def test_init_from_takes_the_encoder_and_not_the_slots(trained, tmp_path):
     corpus = two_slots([("to ", "paris", ""), ("to ", "rome", " please")])
     settings = TRACKER.settings("quick", {"init_from": trained}, corpus)
-    network = new_trippy(settings, corpus["train"])
+    network = new_model(settings, corpus["train"])
     source = dst.Tracker.load(trained, device="cpu")._network.network.encoder.state_dict()
     assert network.schema.slots == ["place"] and settings.encoder == trained.settings["encoder"]
     assert all(torch.equal(weight, source[name]) for name, weight in network.encoder.state_dict().items())

@@ -9,7 +9,7 @@ import torch
 import dst_nb as dst
 from dst_nb.data.tasks import load_task
 from dst_nb.training.loop import Callback, update
-from dst_nb.training.tracker import TRACKER, new_trainer, new_trippy
+from dst_nb.training.tracker import TRACKER, new_model, new_trainer
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def build(tiny_encoder, small_corpus):
         settings = TRACKER.settings(preset, {"encoder": tiny_encoder, "min_epoch_steps": 0} | changes)
         dialogues = small_corpus["train"][:4]
         task = load_task(settings.aux).sample(rows, 200) if settings.aux else None
-        return new_trainer(new_trippy(settings, dialogues), dialogues, task, settings)
+        return new_trainer(new_model(settings, dialogues), dialogues, task, settings)
 
     return make
 
