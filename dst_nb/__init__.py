@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from dst_nb.studies.results import Results
     from dst_nb.studies.study import Study
     from dst_nb.synthesis.splicing import synthesize
+    from dst_nb.training.cross_validation import cross_validate
     from dst_nb.training.generator import GeneratorRun, train_generator
     from dst_nb.training.tracker import Run
     from dst_nb.training.tracker import train
@@ -51,6 +52,7 @@ __all__ = [
     "bench",
     "compare",
     "copy_notebooks",
+    "cross_validate",
     "describe",
     "explore_errors",
     "explore_synthetic",
@@ -85,6 +87,7 @@ _MODULES = {
     "bench": "studies.benchmark",
     "compare": "metrics.scoring",
     "copy_notebooks": "core.files",
+    "cross_validate": "training.cross_validation",
     "describe": "metrics.description",
     "explore_errors": "viz.widgets",
     "explore_synthetic": "viz.explorer",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'main']
 
-# %% ../../nbs/api/cli/04_main.ipynb #7bd66a3c
+# %% ../../nbs/api/cli/04_main.ipynb #f614950b
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,11 +13,11 @@ from typing import Any
 
 import typer
 
-from . import studying, tracking
+from . import few_shot, studying, tracking
 from ..core.errors import DstError, DstWarning
 from ..core.runtime import is_first_process, keep_freed_memory
 
-# %% ../../nbs/api/cli/04_main.ipynb #4079fb87
+# %% ../../nbs/api/cli/04_main.ipynb #2b1b4360
 app = typer.Typer(
     help="Train and score dialogue state trackers when data is scarce.",
     no_args_is_help=True,
@@ -28,7 +28,9 @@ _COMMANDS: list[Callable[..., None]] = [
     studying.demo,
     studying.notebooks,
     tracking.data,
+    few_shot.zero_shot,
     tracking.train,
+    few_shot.cross_validate,
     tracking.evaluate,
     tracking.track,
     tracking.score,

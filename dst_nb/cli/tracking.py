@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['data', 'train', 'evaluate', 'track', 'score']
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #ada9dd76
+# %% ../../nbs/api/cli/02_tracking.ipynb #72671c12
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,40 +13,45 @@ import typer
 
 import dst_nb as dst
 from dst_nb.cli.arguments import (
+    ChangesOption,
     CorpusArgument,
     EncodingOption,
     JsonOption,
     RunArgument,
+    SchemaOption,
     check_output,
     parse_settings,
     show,
 )
 from ..core.errors import DstError, warn
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #7ca2710c
+# %% ../../nbs/api/cli/02_tracking.ipynb #3238b28e
 def data(
     corpus: CorpusArgument,
     export: Annotated[Path | None, typer.Option(help="Also convert it to this JSON Lines file.")] = None,
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
+    schema: SchemaOption = None,
 ) -> None:
     "Describe a corpus: its size, its slots, their unseen values and the best reachable score."
+    given = dst.Schema.load(schema) if schema else None
     loaded = dst.load_corpus(corpus, encoding=encoding)
     if export:
         check_output(export, loaded)
         dst.save_corpus(loaded, export)
         typer.echo(f"Wrote {export}.", err=True)
-    description = dst.describe(loaded)
+    description = dst.describe(loaded, schema=given)
     show(description, description.to_dict(), as_json)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #5de82e6c
+# %% ../../nbs/api/cli/02_tracking.ipynb #cf18df7a
 def train(
     corpus: CorpusArgument,
     out: Annotated[Path, typer.Option(help="The run folder: a new one, or one to resume.")],
     preset: Annotated[
-        str, typer.Option(help="default, quick, or for a tracker paper and for a generator t5.")
+        str,
+        typer.Option(help="default or quick; for a tracker also few-shot or paper, and for a generator t5."),
     ] = "default",
-    model: Annotated[str, typer.Option(help="tracker or generator.")] = "tracker",
+    model: Annotated[str, typer.Option(help="tracker, generator or starter.")] = "tracker",
     encoder: Annotated[str | None, typer.Option(help="A Hugging Face name or a folder.")] = None,
     aux: Annotated[
         str | None,
@@ -57,9 +62,8 @@ def train(
     scheme: Annotated[str | None, typer.Option(help="How to use the auxiliary task: itft or mtl.")] = None,
     epochs: Annotated[int | None, typer.Option(help="Epochs of training.")] = None,
     seed: Annotated[int | None, typer.Option(help="The random seed.", show_default="0")] = None,
-    changes: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any other setting; repeatable.")
-    ] = None,
+    schema: SchemaOption = None,
+    changes: ChangesOption = None,
     restart: Annotated[
         bool,
         typer.Option("--restart", help="Train afresh, and keep the old run in OUT/earlier."),
@@ -68,6 +72,7 @@ def train(
     as_json: JsonOption = False,
 ) -> None:
     "Train a tracker or a response generator, or resume a run that was cut off."
+    from dst_nb.core.run_folder import RunFolder
     from dst_nb.training.kinds import kind_named
     from dst_nb.training.runs import train_model
 
@@ -77,11 +82,14 @@ def train(
         "scheme": scheme and scheme.lower(),
         "epochs": epochs,
         "seed": seed,
+        "schema": schema,
     }
     settings = parse_settings(changes or [])
     settings |= {name: value for name, value in flags.items() if value is not None}
     run = train_model(kind_named(model), corpus, out, preset, settings, restart=restart, encoding=encoding)
-    show(f"{run}\nScore it with: dst-nb evaluate {out}", {"run": str(out), **(run.result or {})}, as_json)
+    has_held_out = len(RunFolder(run.path).read()["corpus"]["splits"]) > 1
+    command = f"dst-nb evaluate {out}" if has_held_out else f"dst-nb evaluate {out} --corpus OTHER_DIALOGUES"
+    show(f"{run}\nScore it with: {command}", {"run": str(out), **(run.result or {})}, as_json)
 
 # %% ../../nbs/api/cli/02_tracking.ipynb #1b14ece2
 def evaluate(

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['oov_rates', 'label_ceiling', 'audit', 'audit_lines', 'Description', 'describe']
 
-# %% ../../nbs/api/metrics/06_description.ipynb #d64f66d3
+# %% ../../nbs/api/metrics/06_description.ipynb #d90097f1
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import nan
@@ -24,7 +24,16 @@ from ..data.corpora import load_corpus
 from .predictions import Prediction
 from .scores import score_predictions
 from ..preprocessing.labels import Labeller, decode_labels
-from ..preprocessing.schema import LabelRules, known_values, learn_schema, usual_history
+from dst_nb.preprocessing.schema import (
+    LabelRules,
+    Schema,
+    converted,
+    disallowed_labels,
+    known_values,
+    learn_schema,
+    usual_history,
+    with_converted_labels,
+)
 
 # %% ../../nbs/api/metrics/06_description.ipynb #27a96a73
 def oov_rates(
@@ -46,13 +55,14 @@ def oov_rates(
         rows.append((len(seen), 100 * by_value, 100 * by_turn))
     return pd.DataFrame(rows, pd.Index(slots, name="slot"), ["train_values", "oov_by_value", "oov_by_turn"])
 
-# %% ../../nbs/api/metrics/06_description.ipynb #49b1cb5a
+# %% ../../nbs/api/metrics/06_description.ipynb #5ecc680c
 def label_ceiling(dialogues: Sequence[Dialogue], labeller: Labeller) -> float:
     "The JGA of decoding the gold labels."
     predictions = []
-    for dialogue in dialogues:
-        for index, state in enumerate(decode_labels(dialogue, labeller(dialogue))):
+    for dialogue in (with_converted_labels(each, labeller.schema) for each in dialogues):
+        for index, decoded in enumerate(decode_labels(dialogue, labeller(dialogue))):
             turn = dialogue.turns[index]
+            state = converted(decoded, labeller.schema)
             predictions.append(Prediction(dialogue.id, index, state, turn.state, accepted=turn.accepted))
     return score_predictions(predictions).jga
 
@@ -84,7 +94,7 @@ def audit(corpus: Corpus) -> dict[str, Any]:
         ],
     }
 
-# %% ../../nbs/api/metrics/06_description.ipynb #3031dee0
+# %% ../../nbs/api/metrics/06_description.ipynb #a5669df7
 def _counted(names: list[str]) -> str:
     return f"{len(names):,} ({listing(names, 3)})" if names else ""
 
@@ -103,9 +113,12 @@ def audit_lines(found: dict[str, Any]) -> list[list[str]]:
         "slots unseen in training": _by_split(found["unseen_slots"].items()),
         "values changed by normalisation": _counted([f"{old!r} to {new!r}" for old, new in changes]),
     }
+    if "disallowed_labels" in found:
+        findings["labels that the schema does not allow"] = listing(found["disallowed_labels"], 10)
+        findings["slots of the schema with no label"] = _counted(found["unlabelled_slots"])
     return [[check, finding or "none"] for check, finding in findings.items()]
 
-# %% ../../nbs/api/metrics/06_description.ipynb #982a2048
+# %% ../../nbs/api/metrics/06_description.ipynb #8471f7fd
 @dataclass(frozen=True, repr=False, eq=False)
 class Description:
     "A corpus in two tables, and its `checks`. The OOV rates are those of `oov_split`."
@@ -144,7 +157,9 @@ class Description:
     def _checks(self) -> list[list[str]]:
         lines = audit_lines(self.checks)
         if "train" in self.splits.index and "dev" not in self.splits.index:
-            lines.append(["no dev split", "training will hold out a tenth of train"])
+            lines.append(
+                ["no dev split", "training holds out a tenth of train, unless use_dev says otherwise"]
+            )
         return lines
 
     def __repr__(self) -> str:
@@ -155,19 +170,28 @@ class Description:
         tables = [self._split_table(), self._slot_table(), ("Checks", [], self._checks())]
         return "".join(html_table(*table) for table in tables)
 
-# %% ../../nbs/api/metrics/06_description.ipynb #a1854546
-def describe(corpus: Corpus | PathLike) -> Description:
-    "Count a corpus, and measure its OOV rates and its ceiling under the `default` preset's labels."
+# %% ../../nbs/api/metrics/06_description.ipynb #43a91e0e
+def describe(
+    corpus: Corpus | PathLike, *, schema: Schema | PathLike | Mapping[str, Any] | None = None
+) -> Description:
+    "Count a corpus, measure its OOV rates and its ceiling under `default`'s labels, and check it against a `schema`."
+    given = None if schema is None else Schema.load(schema)
     corpus = load_corpus(corpus)
     labelled = [split for split in corpus if is_labelled(corpus[split])]
     training = corpus["train"] if "train" in labelled else []
     measured = labelled if training else []
     rules = LabelRules(history_turns=usual_history(slots_of(training)))
-    labeller = Labeller(learn_schema(training, rules), rules)
+    labeller = Labeller(learn_schema(training, rules, given), rules)
     ceilings = {split: label_ceiling(corpus[split], labeller) for split in measured}
     splits = pd.DataFrame.from_dict(corpus.sizes(), orient="index")
     splits["ceiling_jga"] = [ceilings.get(split) for split in corpus]
     oov_split = next((split for split in ("test", "dev") if split in measured), None)
     rates = oov_rates(training, corpus[oov_split] if oov_split else [], corpus.slots)
     acts = any(has_acts(corpus[split]) for split in corpus)
-    return Description(corpus.name, acts, oov_split, splits, rates, audit(corpus))
+    checks = audit(corpus)
+    if given is not None:
+        checks["disallowed_labels"] = disallowed_labels(
+            (each for split in corpus for each in corpus[split]), given
+        )
+        checks["unlabelled_slots"] = sorted(set(given.slots) - set(corpus.slots))
+    return Description(corpus.name, acts, oov_split, splits, rates, checks)

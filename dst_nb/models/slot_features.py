@@ -6,7 +6,7 @@
 __all__ = ['WORDS', 'TRAITS', 'Wording', 'SlotArrays', 'slot_arrays', 'MarkingFeaturiser', 'SlotExample', 'remembering_labels',
            'slot_examples']
 
-# %% ../../nbs/api/models/12_slot_features.ipynb #fc292fa5
+# %% ../../nbs/api/models/12_slot_features.ipynb #8b01d9a2
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from .examples import NO_TARGET, Target, TurnExample, window_targets
 from .features import Featuriser, Mark, Tokenizer, Utterances, Window, padded
 from .memory import Memory, inferred_offers, name_words
 from ..preprocessing.conversion import readings
-from ..preprocessing.labels import GATES, Labeller, Mention, Update
+from ..preprocessing.labels import Labeller, Mention, Update
 from ..preprocessing.schema import YES_NO, Schema, value_mentions
 
 # %% ../../nbs/api/models/12_slot_features.ipynb #d49ac84d

@@ -98,14 +98,14 @@ def apply_starter(network: "SchemaNetwork", starter: PathLike, encoder: str, dig
             "Pre-train a new one, or train without one (starter=None)."
         ) from error
 
-# %% ../../nbs/api/models/15_starter.ipynb #321316bd
+# %% ../../nbs/api/models/15_starter.ipynb #f382a683
 def zero_shot_predictor(
     schema: Schema, starter: PathLike, encoder: str | None, device: str | None
 ) -> "SchemaPredictor":
     "The starter as it is, for a schema. `encoder` may name a local copy of the starter's own."
     from dst_nb.models.encoder import choose_device, load_encoder, move_to, seeded  # these load torch
     from dst_nb.models.schema_network import SchemaNetwork
-    from dst_nb.models.schema_tracker import Describer, SchemaPredictor, on_device
+    from dst_nb.models.schema_tracker import Describer, SchemaPredictor, on_device, pretrained_record
 
     note = starter_note(starter)
     settings = from_stored(TrackerSettings, note["settings"] | {"precision": "auto"}, starter)
@@ -118,4 +118,4 @@ def zero_shot_predictor(
     move_to(network, target)
     network.encoder.stop_training()
     slots = on_device(describer.slots([schema]), target)
-    return SchemaPredictor(network.eval(), schema, slots, {"name": name, "digest": describer.digest})
+    return SchemaPredictor(network.eval(), schema, slots, pretrained_record(name, describer.digest))

@@ -109,11 +109,11 @@ def held_out_cases() -> Cases:
 def _tracked(cases: Cases, tracker_for: Any) -> list[Prediction]:
     return [each for schema, own in cases for each in tracker_for(schema).track(map(without_acts, own))]
 
-# %% ../../nbs/api/training/12_pretraining.ipynb #252879d6
+# %% ../../nbs/api/training/12_pretraining.ipynb #c2619a2f
 def _build(spec: RunSpec[StarterSettings]) -> Training:
     from dst_nb.models.encoder import load_encoder, seeded  # these load torch
     from dst_nb.models.schema_network import SchemaNetwork
-    from dst_nb.models.schema_tracker import Describer, SchemaPredictor, schema_loss
+    from dst_nb.models.schema_tracker import Describer, SchemaPredictor, pretrained_record, schema_loss
     from dst_nb.training.loop import Stream, Trainer, main_phase
 
     settings = spec.settings
@@ -148,7 +148,8 @@ def _build(spec: RunSpec[StarterSettings]) -> Training:
         return {"dev_jga": fmean([real, simulated]), "dev_jga_real": real, "dev_jga_simulated": simulated}
 
     def save(folder: Path) -> None:
-        note = {"encoder": settings.encoder, "digest": describer.digest}
+        pretrained = pretrained_record(settings.encoder, describer.digest)
+        note = {"encoder": pretrained["name"], "digest": describer.digest}
         save_starter(network, base, note, folder / "model.safetensors")
 
     stream = Stream("starter", size, settings.batch_size, settings.seed, examples, loss)

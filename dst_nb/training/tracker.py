@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from dst_nb.models.trippy import TripPyPredictor
     from dst_nb.training.loop import Trainer
 
-# %% ../../nbs/api/training/09_tracker.ipynb #a8d53e77
+# %% ../../nbs/api/training/09_tracker.ipynb #c974aa3c
 def _trained_encoder(run: Path, settings: TrackerRunSettings) -> "Encoder":
     "The encoder of a run's tracker, in full precision and without its heads."
     from dst_nb.models.encoder import empty_encoder
@@ -80,7 +80,7 @@ def new_model(
     "The network that the settings name, before training, with the schema for these dialogues."
     from dst_nb.models.encoder import load_encoder, seeded
     from dst_nb.models.schema_network import SchemaNetwork
-    from dst_nb.models.schema_tracker import Describer, SchemaPredictor
+    from dst_nb.models.schema_tracker import Describer, SchemaPredictor, pretrained_record
     from dst_nb.models.trippy import TripPy, TripPyPredictor
 
     encoder = _new_encoder(settings)
@@ -93,7 +93,7 @@ def new_model(
     if settings.starter:
         apply_starter(network, settings.starter, settings.encoder, describer.digest)
     schema = replace(schema, sources=any_sources(schema.slots, schema.sources))
-    pretrained = {"name": settings.encoder, "digest": describer.digest}
+    pretrained = pretrained_record(settings.encoder, describer.digest)
     return SchemaPredictor(network, schema, describer.slots([schema]), pretrained)
 
 # %% ../../nbs/api/training/09_tracker.ipynb #49eba0d5

@@ -114,12 +114,12 @@ _TABLES = {
     "domains": ["domains", "turns", "jga", "low", "high"],
 }
 
-# %% ../../nbs/api/training/08_tracker_studies.ipynb #4824ad3c
+# %% ../../nbs/api/training/08_tracker_studies.ipynb #0bf34d16
 class TrackerInStudies(InStudies[TrackerRunSettings]):
     "A tracker's treatment is its auxiliary task and scheme."
 
     scores = _SCORES
-    extra_columns: ClassVar = {"aux_score": float, "aux_rows_used": int}
+    extra_columns: ClassVar = {"aux_score": float, "aux_rows_used": int, "dialogues_used": int}
     tables = _TABLES
     curves = ("loss", "aux_loss", "dev_jga")
     model_setting = "encoder"
@@ -154,7 +154,9 @@ class TrackerInStudies(InStudies[TrackerRunSettings]):
     def summarise(self, folder: RunFolder, curves: pd.DataFrame, evaluation: Values | None) -> Rows:
         losses = curves["loss"].dropna().tolist() or [None]
         row = {"first_loss": losses[0], "last_loss": losses[-1], "aux_score": curves["aux_score"].max()}
-        row["aux_rows_used"] = (folder.read()["aux"] or {}).get("rows")
+        record = folder.read()
+        row["aux_rows_used"] = (record["aux"] or {}).get("rows")
+        row["dialogues_used"] = record["corpus"]["trained_on"]["dialogues"]
         if evaluation is None or not folder.outputs("test").is_file():
             return row, {}
         of_test, tables = rows_of_scores(score(folder.path, split="test"))

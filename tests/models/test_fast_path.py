@@ -11,9 +11,12 @@ from dst_nb.models.encoder import choose_attention, load_encoder
 from dst_nb.models.examples import TrainingExamples
 from dst_nb.models.features import Featuriser
 from dst_nb.models.saving import TrackerSettings, read_model
-from dst_nb.models.trippy import load_trippy, trippy_loss
+from dst_nb.models.trippy import TripPyPredictor, load_trippy, trippy_loss
 from dst_nb.preprocessing.schema import Schema
-from dst_nb.training.tracker import as_tracker
+
+
+def as_tracker(network):
+    return dst.Tracker(TripPyPredictor(network))
 
 
 def with_precision(run, precision):
