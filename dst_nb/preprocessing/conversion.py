@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import regex
 from text_to_num import text2num
 
-# %% ../../nbs/api/preprocessing/01_conversion.ipynb #2873fc08
+# %% ../../nbs/api/preprocessing/01_conversion.ipynb #e816e6b3
 SlotType = Literal["time", "number"]
 
 
@@ -52,14 +52,14 @@ def _number_words(text: str) -> Iterator[Reading]:
             at += 1
 
 
-_DIGITS = regex.compile(r"(?<![\w:.,])(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?(?![0-9]|[:.,][0-9])")
+_DIGITS = regex.compile(r"(?<![\w:.,])-?(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?(?![0-9]|[:.,][0-9])")
 
 
 def _numbers(text: str) -> list[Reading]:
     digits = [Reading(*match.span(), (match[0].replace(",", ""),)) for match in _DIGITS.finditer(text)]
     return sorted([*digits, *_number_words(text)])
 
-# %% ../../nbs/api/preprocessing/01_conversion.ipynb #d0028fc7
+# %% ../../nbs/api/preprocessing/01_conversion.ipynb #d9782ef6
 _HOUR = r"2[0-4]|[01]?[0-9]|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
 _TENS = r"(?:twenty|thirty|forty|fifty)(?:[ -]five)?"
 _PART = r"morning|afternoon|evening|night"
@@ -104,7 +104,10 @@ def _times(text: str) -> Iterator[Reading]:
         if match["shift"]:
             shift = _whole(match["shift"])
             minutes += -shift if (match["way"] or "").lower() == "to" else shift
-        clock = (divmod((60 * hour + minutes) % (24 * 60), 60) for hour in _hours(match))
+        hours = _hours(match)
+        if minutes < 0 and match["part"] and hours[0] % 12 == 0:  # "quarter to 12 in the morning" is 11:45
+            hours = [12 if match["part"].lower() == "morning" else 24]
+        clock = (divmod((60 * hour + minutes) % (24 * 60), 60) for hour in hours)
         yield Reading(*match.span(), tuple(f"{hour:02}:{minute:02}" for hour, minute in clock))
 
 
@@ -113,7 +116,7 @@ def readings(text: str, slot_type: SlotType) -> tuple[Reading, ...]:
     "The times or the numbers in a text, from left to right."
     return tuple(_times(text) if slot_type == "time" else _numbers(text))
 
-# %% ../../nbs/api/preprocessing/01_conversion.ipynb #5654c5f9
+# %% ../../nbs/api/preprocessing/01_conversion.ipynb #bbd6f515
 def _minutes(time: str) -> int:
     return 60 * int(time[:2]) + int(time[3:])
 
@@ -121,7 +124,7 @@ def _minutes(time: str) -> int:
 def convert(text: str, slot_type: SlotType, known: Sequence[str] = ()) -> str:
     "`text` as HH:MM or as a number in digits, if it is one. `known` are other values of the slot."
     found = readings(text, slot_type)
-    if len(found) != 1:
+    if len(found) != 1 or text == found[0].values[0]:
         return text
     values = found[0].values
     times = [_minutes(each) for each in known if regex.fullmatch(r"[0-9]{2}:[0-9]{2}", each)]

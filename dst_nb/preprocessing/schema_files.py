@@ -64,7 +64,7 @@ def _value_text(value: Any) -> str:
         raise ValueError(f"{text!r} means an empty slot or no preference; leave it out, or use another word")
     return text.strip()
 
-# %% ../../nbs/api/preprocessing/02_schema_files.ipynb #fd12b242
+# %% ../../nbs/api/preprocessing/02_schema_files.ipynb #c5c6b0c4
 _EXAMPLE = "Give each slot a table, such as [slots.species]."
 
 
@@ -72,7 +72,11 @@ def _slot(name: str, entry: Any, place: str) -> Slot:
     if not isinstance(entry, Mapping):
         raise DstError(f"{place}: the slot {name} is not a table of keys. {_EXAMPLE}")
     keys = {str(key).strip().lower(): value for key, value in entry.items()}
-    for key in keys:
+    for key, value in keys.items():
+        if isinstance(value, Mapping):
+            raise DstError(
+                f"{place}: slots are not nested. Join a domain and a name, as in [slots.{name}-{key}]."
+            )
         if key not in Slot.model_fields:
             raise DstError(f"{place}, slot {name}: {unknown('key', key, Slot.model_fields)}")
     try:

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 import torch
 
+import dst_nb as dst
 from dst_nb.models.encoder import choose_attention, load_encoder
 from dst_nb.models.examples import TrainingExamples
 from dst_nb.models.features import Featuriser

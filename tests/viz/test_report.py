@@ -183,3 +183,9 @@ def test_a_third_kind_of_model_gets_scores_differences_and_curves(tmp_path, monk
     assert "difference in test surprise" in differences and "test surprise:" in scores
     assert "reader loss" in training and "dev surprise" in training
     assert not re.search("JGA|BLEU|strict|tracker", page + differences + scores + training)
+
+
+def test_a_run_on_a_corpus_in_memory_is_browsed_with_its_text(small_corpus, brief, tmp_path):
+    run = dst.train(small_corpus, out=tmp_path, **brief | {"epochs": 1})
+    run.evaluate("test", progress=False)
+    assert small_corpus["test"][0].turns[0].user in browsed(run).replace("&#39;", "'")

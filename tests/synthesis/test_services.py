@@ -1,0 +1,40 @@
+from random import Random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dst_nb.core.dialogues import slots_of
+from dst_nb.models.slot_features import remembering_labels
+from dst_nb.preprocessing.labels import Labeller, LabelRules
+from dst_nb.preprocessing.schema import declared_schema, disallowed_labels, with_converted_labels
+from dst_nb.synthesis.services import services, simulate
+from dst_nb.training.views import view
+
+
+def test_every_template_gives_labels_that_the_gates_can_reach():
+    changes = missed = 0
+    for service in [*services(), *services(held_out=True)]:
+        schema = declared_schema(service.slots)
+        for template in service.templates:
+            dialogue = with_converted_labels(simulate(service, template, Random(0)), schema)
+            assert disallowed_labels([dialogue], schema) == []
+            assert not any("{" in turn.user + turn.system or "=>" in turn.user for turn in dialogue.turns)
+            before = {}
+            for turn, labels in zip(
+                dialogue.turns, remembering_labels(dialogue, Labeller(schema, LabelRules())), strict=True
+            ):
+                changed = {slot for slot, _ in turn.state.items() - before.items()}
+                changes += len(changed)
+                missed += len(changed - labels.keys())
+                before = turn.state
+    assert changes > 5000 and missed < changes / 200
+
+
+@given(st.integers())
+def test_a_view_keeps_every_slot_apart(seed):
+    random = Random(seed)
+    service = random.choice(services())
+    dialogue = simulate(service, random.choice(service.templates), random)
+    seen, schema, names = view(dialogue, service.slots, service.aliases, random)
+    assert sorted(names.values()) == sorted(schema.slots)
+    assert slots_of([seen]) == sorted(names[slot] for slot in slots_of([dialogue]) if slot in names)
