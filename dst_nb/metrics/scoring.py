@@ -196,7 +196,7 @@ def read_variants(source: PathLike | Mapping[str, Collection[str]], encoding: st
                 found[each, normalise(value, each)].add(normalise(variant, each))
     return dict(found)
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #f24dc83a
+# %% ../../nbs/api/metrics/05_scoring.ipynb #ed6deb93
 def _file_of_run(run: RunFolder, split: str | None) -> Path:
     saved = {file.stem: file for file in sorted(run.path.glob("predictions/*.jsonl"))}
     usual = ["test", "dev", *saved] if len(saved) == 1 else ["test", "dev"]
@@ -204,7 +204,7 @@ def _file_of_run(run: RunFolder, split: str | None) -> Path:
         if name in saved:
             run.evaluation(name)  # raises unless it is whole and the present model's
             return saved[name]
-    remedy = ", if its model predicts states. For one that writes replies, `evaluate` gives their BLEU."
+    remedy = ", if its model predicts states. For a generator, `evaluate` gives its replies' BLEU."
     if saved:
         remedy = f", or name one of its files: {listing(map(str, saved.values()))}."
     raise DstError(

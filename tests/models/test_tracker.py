@@ -86,6 +86,7 @@ def test_a_model_folder_loads_by_itself_and_says_what_it_lacks(trained, demo, pr
     (moved / "tokenizer.json").unlink()
     with pytest.raises(dst.DstError, match="incomplete or damaged"):
         dst.Tracker.load(moved)
+    shutil.copy(trained.path / "model" / "tokenizer.json", moved)
     (moved / "model.safetensors").write_bytes(b"cut")
     with pytest.raises(dst.DstError, match=r"model\.safetensors is missing or damaged"):
         dst.Tracker.load(moved)
