@@ -170,11 +170,11 @@ class Description:
         tables = [self._split_table(), self._slot_table(), ("Checks", [], self._checks())]
         return "".join(html_table(*table) for table in tables)
 
-# %% ../../nbs/api/metrics/06_description.ipynb #43a91e0e
+# %% ../../nbs/api/metrics/06_description.ipynb #479d73ac
 def describe(
     corpus: Corpus | PathLike, *, schema: Schema | PathLike | Mapping[str, Any] | None = None
 ) -> Description:
-    "Count a corpus, measure its OOV rates and its ceiling under `default`'s labels, and check it against a `schema`."
+    "A corpus's counts, OOV rates and ceiling under `default`'s labels, and its fit to a `schema`."
     given = None if schema is None else Schema.load(schema)
     corpus = load_corpus(corpus)
     labelled = [split for split in corpus if is_labelled(corpus[split])]

@@ -6,7 +6,7 @@
 __all__ = ['NO_TARGET', 'NO_UPDATE', 'Target', 'make_target', 'TurnExample', 'window_targets', 'turn_examples', 'hide_values',
            'TrainingExamples']
 
-# %% ../../nbs/api/models/04_examples.ipynb #a6c9ca53
+# %% ../../nbs/api/models/04_examples.ipynb #477ed8e4
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
@@ -17,7 +17,7 @@ from ..core.runtime import no_cycle_collection
 from .features import Featuriser, Input, Window, plain_words
 from ..preprocessing.labels import GATES, Labeller, Update
 from ..preprocessing.schema import Schema
-from ..preprocessing.swapping import random_phrases, slots_to_swap, swap_values
+from ..preprocessing.swapping import random_phrases, slots_to_swap, swap_values, unfinished_slots
 
 # %% ../../nbs/api/models/04_examples.ipynb #496869f6
 NO_TARGET = -100
@@ -104,7 +104,7 @@ def hide_values(example: TurnExample, rate: float, unknown_id: int, random: Rand
                     ids[position] = unknown_id
     return replace(example, input=replace(example.input, ids=ids))
 
-# %% ../../nbs/api/models/04_examples.ipynb #2d0b0258
+# %% ../../nbs/api/models/04_examples.ipynb #7462bd41
 @dataclass
 class TrainingExamples:
     "Called once for each pass over the `dialogues`, it gives an example for each of their turns."
@@ -121,6 +121,8 @@ class TrainingExamples:
         self._plain = self.make(self.featuriser, self.schema, self.dialogues)
         fixed = {*self.schema.strict, *self.schema.types}
         at_risk = slots_to_swap(self.dialogues) if self.value_swap else []
+        if self.value_swap and self.featuriser.settings.network == "schema":
+            at_risk = sorted({*at_risk, *unfinished_slots(self.dialogues)})
         self._open_slots = [slot for slot in at_risk if slot not in fixed]
         if self._open_slots:
             words = plain_words(self.featuriser.tokenizer)

@@ -39,7 +39,7 @@ def named_domains(text: str, schema: Schema) -> frozenset[str]:
         domain for domain in set(map(domain_of, schema.slots)) if said & _stems(name_words(domain))
     )
 
-# %% ../../nbs/api/models/11_memory.ipynb #db0fb79a
+# %% ../../nbs/api/models/11_memory.ipynb #f0d1bcd1
 @dataclass(frozen=True, slots=True)
 class Memory:
     "The state, this turn's offers and all open ones, the slots that changed last and the domains named last."
@@ -53,7 +53,9 @@ class Memory:
     def hear(self, turn: Turn, informed: State, schema: Schema) -> "Memory":
         "The memory once the system has offered the `informed` values and the user has replied."
         named = named_domains(turn.user, schema) or named_domains(turn.system, schema) or self.named
-        return replace(self, informed=informed, offers=self.offers | informed, named=named)
+        offers = self.offers | informed
+        offers = {slot: value for slot, value in offers.items() if not _same(slot, self.state, offers)}
+        return replace(self, informed=informed, offers=offers, named=named)
 
     def settle(self, state: State) -> "Memory":
         "The memory once the turn has led to this `state`."

@@ -6,14 +6,14 @@
 __all__ = ['GRID', 'SLOT', 'Slots', 'pick', 'WordMatches', 'GridBlock', 'Reader', 'TextHeads', 'GateHeads', 'SchemaHeads',
            'SchemaNetwork']
 
-# %% ../../nbs/api/models/13_schema_network.ipynb #85dd71ba
+# %% ../../nbs/api/models/13_schema_network.ipynb #5f5ac65d
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, normalize
 
-from .encoder import Dropout, Encoder
+from .encoder import Dropout, Encoder, autocast
 from .memory import FLAGS
 from .saving import TrackerSettings
 from .slot_features import TRAITS
@@ -67,9 +67,9 @@ class WordMatches(nn.Module):
         cosines = (vectors @ tokens.transpose(1, 2)) * weights  # batch, distinct words, length
         return (pick(cosines, places) * (words >= 0)[..., None]).amax(dim=3)
 
-# %% ../../nbs/api/models/13_schema_network.ipynb #1ae73da5
+# %% ../../nbs/api/models/13_schema_network.ipynb #e60c3ac2
 def _largest(grid: Tensor, absent: Tensor, dim: int) -> Tensor:
-    return (grid + IMPOSSIBLE * absent).max(dim=dim, keepdim=True).values
+    return (grid + (IMPOSSIBLE * absent).to(grid.dtype)).max(dim=dim, keepdim=True).values
 
 
 class GridBlock(nn.Module):
@@ -250,7 +250,7 @@ class GateHeads(nn.Module):
         references = references + self.reference_matches(4 * matches)[..., 0]
         return self.gates(hidden), references.masked_fill(slots.sources < 0, IMPOSSIBLE)
 
-# %% ../../nbs/api/models/13_schema_network.ipynb #9d7d79a6
+# %% ../../nbs/api/models/13_schema_network.ipynb #0be7f272
 class SchemaHeads(nn.Module):
     "All of the network but its encoder. No weight in it belongs to a particular slot."
 
@@ -281,7 +281,7 @@ class SchemaNetwork(nn.Module):
         said: Tensor,
         slots: Slots,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        "`marks` is (batch, slots, 2, length), listed and typed. `said` is (batch, slots, values, 2), by speaker."
+        "`marks` is (batch, slots, listed or typed, length). `said` is (batch, slots, values, speaker)."
         tokens = self.dropout(self.encoder(input_ids, attention_mask, token_type_ids))
         if self.training:
             kept = (torch.rand_like(marks[..., :1, :1]) > _MARK_DROPOUT) | (slots.traits[..., :1, None] > 0)
@@ -292,9 +292,10 @@ class SchemaNetwork(nn.Module):
         # Adam moves each weight alike, so the factor lets a slot's own vector learn faster than the heads.
         queries = reader.queries(slots, None if self.own is None else 10 * self.own)
         words = reader.words(self.encoder.transformer.get_input_embeddings().weight, input_ids, slots.words)
-        grid, of_values = reader(tokens, words, marks, is_user, padding, slots, queries)
+        with autocast(tokens.device, self.encoder.precision):
+            grid, of_values = reader(tokens, words, marks, is_user, padding, slots, queries)
         found: tuple[Tensor, Tensor, Tensor] = self.heads.text(
-            grid, of_values, tokens, said, is_user, padding, slots, queries
+            grid.float(), of_values.float(), tokens, said, is_user, padding, slots, queries
         )
         return found
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from dst_nb.models.schema_network import SchemaNetwork
     from dst_nb.models.schema_tracker import SchemaPredictor
 
-# %% ../../nbs/api/models/15_starter.ipynb #86910b5d
+# %% ../../nbs/api/models/15_starter.ipynb #acff206a
 def packed(change: "Tensor") -> tuple["Tensor", "Tensor"]:
     "A matrix as int8, and the scale of each row."
     scale = change.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / 127
@@ -34,7 +34,7 @@ def packed(change: "Tensor") -> tuple["Tensor", "Tensor"]:
 def save_starter(
     network: "SchemaNetwork", base: dict[str, "Tensor"], note: dict[str, Any], path: Path
 ) -> None:
-    "Write the network as a difference from its encoder's `base` weights. `note` names that `encoder` and its `digest`."
+    "Write the network as a difference from the `base` weights of the `encoder` and `digest` in `note`."
     tensors = {f"heads.{name}": weight.half() for name, weight in network.heads.state_dict().items()}
     for name, weight in network.encoder.state_dict().items():
         change = weight.cpu() - base[name]

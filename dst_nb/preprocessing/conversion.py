@@ -59,7 +59,7 @@ def _numbers(text: str) -> list[Reading]:
     digits = [Reading(*match.span(), (match[0].replace(",", ""),)) for match in _DIGITS.finditer(text)]
     return sorted([*digits, *_number_words(text)])
 
-# %% ../../nbs/api/preprocessing/01_conversion.ipynb #d9782ef6
+# %% ../../nbs/api/preprocessing/01_conversion.ipynb #45cf3c76
 _HOUR = r"2[0-4]|[01]?[0-9]|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
 _TENS = r"(?:twenty|thirty|forty|fifty)(?:[ -]five)?"
 _PART = r"morning|afternoon|evening|night"
@@ -68,7 +68,8 @@ _TIME = regex.compile(
     rf"(?:(?P<shift>half|quarter|five|ten|twenty(?:[ -]five)?|5|10|20|25) (?P<way>past|after|to) "
     rf"|(?P<shift>half) )?"
     rf"(?:(?P<noon>noon|midday|midnight)|(?P<hour>{_HOUR})"
-    rf"(?: ?[:.] ?(?P<minute>[0-5][0-9])|[ -](?P<minute>fifteen|{_TENS})|(?P<minute>[0-5][0-9])(?= ?[ap]\.?m))?"
+    rf"(?: ?[:.] ?(?P<minute>[0-5][0-9])|[ -](?P<minute>fifteen|{_TENS})"
+    rf"|(?P<minute>[0-5][0-9])(?= ?[ap]\.?m))?"
     rf"(?: ?o ?['\"\u2019]? ?clock)?(?: ?(?P<half>[ap])(?:m|\. ?m\b\.?))?"
     rf"(?: (?:in the|this|at) (?P<part>{_PART})| to(?P<part>night))?)(?!\w|[:.][0-9])",
     regex.IGNORECASE | regex.ASCII,

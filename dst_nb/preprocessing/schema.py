@@ -122,7 +122,7 @@ def usual_history(slots: Iterable[str]) -> int:
     domains = {domain_of(slot) for slot in slots} - {""}
     return 1 if len(domains) > 1 else 0
 
-# %% ../../nbs/api/preprocessing/03_schema.ipynb #447b9df1
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #f28bcc90
 @dataclass(frozen=True, repr=False)
 class Schema:
     "The slots that a tracker fills. Get one from `Schema.load`, or as a tracker's `schema`."
@@ -144,7 +144,7 @@ class Schema:
         domains: Iterable[str] | None = None,
         encoding: str = "utf-8-sig",
     ) -> "Schema":
-        "The schema in a TOML file, a dict of that shape or SGD's schema.json; or its part for some `domains`."
+        "The schema in a TOML file, a dict of its shape or SGD's schema.json, or its part for `domains`."
         if isinstance(source, Schema) and domains is None:
             return source
         slots = declarations(source) if isinstance(source, Schema) else read_slots(source, encoding)

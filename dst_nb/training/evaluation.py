@@ -173,7 +173,7 @@ def own_corpus(run: PathLike) -> Corpus:
     "The corpus of a run or of its folder. A run that has just been trained knows even one made in memory."
     return (run if isinstance(run, BaseRun) else open_run(run))._own_corpus()
 
-# %% ../../nbs/api/training/06_evaluation.ipynb #f8bf9b4b
+# %% ../../nbs/api/training/06_evaluation.ipynb #1f2a4d56
 def _to_score(run: BaseRun, given: Corpus | PathLike | None, split: str | None) -> tuple[Corpus, str, str]:
     "The corpus and the split to evaluate on, and the name to save that under."
     record = run._folder.read()
@@ -188,8 +188,9 @@ def _to_score(run: BaseRun, given: Corpus | PathLike | None, split: str | None) 
         and fingerprint(corpus["train"]) == trained_on["splits"]["train"]
     ):
         raise DstError(
-            f"{corpus.name} has only the dialogues that {run.path} was trained on. For a fair score, name other "
-            "dialogues with `corpus` (--corpus), or use cross_validate (dst-nb cross-validate). "
+            f"{corpus.name} has only the dialogues that {run.path} was trained on. "
+            "For a fair score, name other dialogues with `corpus` (--corpus), "
+            "or use cross_validate (dst-nb cross-validate). "
             "To score these all the same, ask for the split `train`."
         )
     split = split or list(corpus)[-1]

@@ -119,11 +119,11 @@ class Objective:
             scores |= accuracies([guesses[number] for number in range(len(dev))], self.labels(dev), is_long)
         return scores
 
-# %% ../../nbs/api/training/10_generator.ipynb #51659d81
+# %% ../../nbs/api/training/10_generator.ipynb #704f4a3a
 def _check_data(spec: RunSpec[GeneratorRunSettings]) -> None:
     settings = spec.settings
     for split, dialogues in (("training", spec.training), ("dev", spec.dev)):
-        if not any(map(replies, dialogues)):
+        if dialogues and not any(map(replies, dialogues)):
             raise DstError(
                 f"The system never answers the user in the {split} dialogues of {spec.corpus.name}. "
                 "A generator needs its utterances."

@@ -55,7 +55,7 @@ def _for_corpus(preset: str, corpus: Corpus) -> dict[str, Any]:
 _RECIPE = {"epochs": 6, "epoch_steps": 1000, "batch_size": 32, "learning_rate": 3e-4, "warmup": 0.05}
 STARTER_PRESETS = Presets({"default": SCHEMA_NETWORK | _RECIPE | {"patience": None}}, _for_corpus)
 
-# %% ../../nbs/api/training/12_pretraining.ipynb #67cf70d3
+# %% ../../nbs/api/training/12_pretraining.ipynb #1b24366f
 def corpus_schema(corpus: Corpus) -> Schema:
     "The schema in the corpus's own schema.json files, or else the one that its labels show."
     path = corpus_path(corpus)
@@ -85,13 +85,14 @@ def _of_corpus(dialogues: Sequence[Dialogue], schema: Schema, names: str | None)
     groups = by_service(dialogues, wanted)
     if not groups:
         raise DstError(
-            f"No dialogue to score is about just one of {listing(dict.fromkeys(wanted))}. Change dev_services."
+            f"No dialogue to score is about just one of {listing(dict.fromkeys(wanted))}. "
+            "Change dev_services."
         )
     return [(Schema.load(schema, domains=[name]), own) for name, own in groups.items()]
 
 
 def held_out_cases() -> Cases:
-    "The held-out simulated services, each with its names, descriptions, types and closed lists, and no examples."
+    "The held-out simulated services, with their descriptions, types and closed lists, but no examples."
     cases = []
     for service in services(held_out=True):
         slots = {

@@ -203,7 +203,7 @@ def _prepare(spec: RunSpec[TrackerRunSettings]) -> None:
         spec.record["aux"] = {"name": spec.task.name, "rows": len(task.train), "dev_rows": len(task.dev)}
         spec.record["fingerprints"]["aux"] = spec.task.fingerprint()
 
-# %% ../../nbs/api/training/09_tracker.ipynb #6a334dbe
+# %% ../../nbs/api/training/09_tracker.ipynb #3fd918c4
 def _check_fit(tracker: Tracker, trained_on: Mapping[str, Any], corpus: Corpus, split: str) -> None:
     untracked = [slot for slot in slots_of(corpus[split]) if slot not in tracker.slots]
     if foreign := [slot for slot in untracked if slot not in trained_on["slots"]]:
@@ -213,7 +213,8 @@ def _check_fit(tracker: Tracker, trained_on: Mapping[str, Any], corpus: Corpus, 
         )
     if untracked:
         warn(
-            f"Slots of {corpus.name} that never came up in training, or that the schema lacks, count as wrong: {listing(untracked)}."
+            f"Slots of {corpus.name} that never came up in training, or that the schema lacks, "
+            f"count as wrong: {listing(untracked)}."
         )
     if corpus.gold and trained_on["gold"] and corpus.gold != trained_on["gold"]:
         warn(
@@ -338,7 +339,7 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
 
 TRACKER = TrackerKind()
 
-# %% ../../nbs/api/training/09_tracker.ipynb #d5807e83
+# %% ../../nbs/api/training/09_tracker.ipynb #5395323d
 class Run(BaseRun):
     "A tracker's run in its folder. `train` returns one, and `Run(path)` opens one again."
 
@@ -376,8 +377,9 @@ def train(
     """Train a tracker into the folder `out`, or resume the run that is there.
 
     `preset` is "default", "quick", "paper" or "few-shot". Any setting can be changed by keyword, such as
-    `schema`, `encoder`, `epochs`, `seed`, `aux` (an auxiliary task) and `scheme` ("itft" or "mtl"). In a notebook, `live` draws
-    the curves as training goes. `restart` trains afresh, and keeps the run that was there in `out/earlier`.
+    `schema`, `encoder`, `epochs`, `seed`, `aux` (an auxiliary task) and `scheme` ("itft" or "mtl").
+    In a notebook, `live` draws the curves as training goes. `restart` trains afresh, and keeps the run
+    that was there in `out/earlier`.
     """
     run = train_model(TRACKER, corpus, out, preset, settings, progress=progress, restart=restart, live=live)
     return cast(Run, run)

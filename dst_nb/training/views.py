@@ -49,7 +49,7 @@ def new_names(slots: Sequence[str], aliases: Mapping[str, str], random: Random) 
             names[slot] = plain[slot]
     return names
 
-# %% ../../nbs/api/training/13_views.ipynb #f1795bd1
+# %% ../../nbs/api/training/13_views.ipynb #7c87699d
 def _shown(slot: Slot, gold: Sequence[str], described: bool, with_examples: bool, random: Random) -> Slot:
     closed = slot.closed and random.random() < 0.7
     values = slot.values
@@ -84,8 +84,9 @@ def _renamed(dialogue: Dialogue, names: Mapping[str, str]) -> Dialogue:
 def view(
     dialogue: Dialogue, slots: Mapping[str, Slot], aliases: Mapping[str, str], random: Random
 ) -> tuple[Dialogue, Schema, dict[str, str]]:
-    "The dialogue and a schema of most of the `slots`, and the names that those have there."
-    kept = [slot for slot in slots if random.random() > 0.08] or list(slots)
+    "The dialogue and a schema of some of the `slots`, and the names that those have there."
+    share = random.choice([1.0, 0.9, 0.7, 0.5])
+    kept = [slot for slot in slots if random.random() < share] or list(slots)
     names = new_names(kept, aliases, random)
     described = random.random() < 0.55
     with_examples = random.random() < 0.55
@@ -117,7 +118,7 @@ def _one_after_another(first: Dialogue, second: Dialogue) -> Dialogue:
         turns=[*first.turns, *(replace(turn, state=kept | (turn.state or {})) for turn in second.turns)],
     )
 
-# %% ../../nbs/api/training/13_views.ipynb #88dec5b5
+# %% ../../nbs/api/training/13_views.ipynb #51077d36
 @dataclass
 class PretrainingExamples:
     "Called with a count, it gives so many examples from the `dialogues` and the simulated services."
@@ -155,10 +156,10 @@ class PretrainingExamples:
     def _from_corpus(self, random: Random) -> tuple[Dialogue, dict[str, Slot]]:
         dialogue = random.choice(self._real)
         domains = set(map(domain_of, slots_of([dialogue])))
-        other = random.choice(self._domains)
-        # Two services of one kind, such as Hotels_1 and Hotels_2, cannot be told apart by what a user says.
-        if random.random() < 0.35 and other and name_words(other) not in map(name_words, domains):
-            domains.add(other)
+        for other in random.choices(self._domains, k=random.choice([0, 0, 1, 2])):
+            # Services of one kind, such as Hotels_1 and Hotels_2, cannot be told apart by what a user says.
+            if other and name_words(other) not in map(name_words, domains):
+                domains.add(other)
         return dialogue, {name: slot for name, slot in self._slots.items() if domain_of(name) in domains}
 
     def _examples(

@@ -4,12 +4,12 @@
 
 # %% auto #0
 __all__ = ['scores', 'differences', 'slot_accuracy', 'seen_and_unseen', 'unseen_values', 'training_curves', 'loss_reduction',
-           'alpha_sweep', 'discriminator', 'by_domains', 'overlap', 'unseen_and_bleu']
+           'learning_curves', 'alpha_sweep', 'discriminator', 'by_domains', 'overlap', 'unseen_and_bleu']
 
-# %% ../../nbs/api/viz/05_plots.ipynb #c8fd66d8
-from . import composition, curves, out_of_task
+# %% ../../nbs/api/viz/05_plots.ipynb #de70701a
+from . import composition, curves, few_shot, out_of_task
 
-# %% ../../nbs/api/viz/05_plots.ipynb #a2148cda
+# %% ../../nbs/api/viz/05_plots.ipynb #3e5d80bf
 scores = out_of_task.scores
 differences = out_of_task.differences
 slot_accuracy = out_of_task.slot_accuracy
@@ -17,6 +17,7 @@ seen_and_unseen = out_of_task.seen_and_unseen
 unseen_values = out_of_task.unseen_values
 training_curves = curves.training_curves
 loss_reduction = curves.loss_reduction
+learning_curves = few_shot.learning_curves
 alpha_sweep = composition.alpha_sweep
 discriminator = composition.discriminator
 by_domains = composition.by_domains

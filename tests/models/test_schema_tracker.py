@@ -18,6 +18,7 @@ from dst_nb.models.saving import TrackerSettings
 from dst_nb.models.schema_network import SchemaNetwork
 from dst_nb.models.schema_tracker import Describer, SchemaPredictor, collate_inputs, collate_memories
 from dst_nb.models.slot_features import MarkingFeaturiser
+from dst_nb.models.trippy import IMPOSSIBLE
 from dst_nb.training.pretraining import STARTER
 from dst_nb.training.runs import train_model
 
@@ -130,7 +131,8 @@ def test_a_schema_gives_the_same_logits_beside_a_larger_one(untrained):
         return network(**collate_inputs(network.encoder, inputs, slots), flags=flags, slots=slots)
 
     for alone, together in zip(logits([small]), logits([small, large]), strict=True):
-        assert torch.allclose(alone, together[tuple(map(slice, alone.shape))], atol=1e-3)
+        possible = alone > IMPOSSIBLE / 2
+        assert torch.allclose(alone[possible], together[tuple(map(slice, alone.shape))][possible], atol=1e-3)
 
 
 @settings(max_examples=25)

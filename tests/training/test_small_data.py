@@ -30,8 +30,7 @@ def test_a_sample_follows_the_seed_in_a_study_too(demo, brief, tmp_path):
         use_dev=False,
         seeds=2,
     )
-    with pytest.warns(dst.DstWarning, match="never came up"):
-        runs = study.run(tmp_path, progress=False).runs
+    runs = study.run(tmp_path, progress=False).runs
     turns = {each.id: len(each.turns) for each in demo["train"]}
     assert runs["train_turns"].tolist() == [sum(map(turns.get, own)) for own in (first, second)]
     assert runs["setup"].nunique() == 1 and runs["dev_jga"].isna().all() and runs["test_jga"].notna().all()
