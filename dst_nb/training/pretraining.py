@@ -32,15 +32,13 @@ from .kinds import Evaluation, ModelKind, RunSpec, Training
 from .settings import SCHEMA_NETWORK, SMALL_ENCODER, Presets, TrainingSettings
 from .views import PretrainingExamples
 
-# %% ../../nbs/api/training/12_pretraining.ipynb #82b784b7
+# %% ../../nbs/api/training/12_pretraining.ipynb #5d9f5426
 class StarterSettings(TrainingSettings, TrackerSettings):
     "The settings of pre-training."
 
     encoder: str = Field(SMALL_ENCODER, min_length=1, description="A Hugging Face name or a folder.")
-    head_learning_rate: float = Field(1.5e-3, gt=0, description="The heads' peak learning rate.")
-    simulated_share: float = Field(
-        0.35, ge=0, le=1, description="The share of turns from simulated services."
-    )
+    head_learning_rate: float = Field(2e-3, gt=0, description="The heads' peak learning rate.")
+    simulated_share: float = Field(0.5, ge=0, le=1, description="The share of turns from simulated services.")
     dev_services: str | None = Field(
         None, description="The domains to score on dev, between commas; none means all that it has."
     )
@@ -52,7 +50,7 @@ def _for_corpus(preset: str, corpus: Corpus) -> dict[str, Any]:
     return {"dev_services": ",".join(chosen)} if domains.issuperset(chosen) else {}
 
 
-_RECIPE = {"epochs": 6, "epoch_steps": 1000, "batch_size": 32, "learning_rate": 3e-4, "warmup": 0.05}
+_RECIPE = {"epochs": 6, "epoch_steps": 1000, "batch_size": 32, "learning_rate": 2e-4, "warmup": 0.05}
 STARTER_PRESETS = Presets({"default": SCHEMA_NETWORK | _RECIPE | {"patience": None}}, _for_corpus)
 
 # %% ../../nbs/api/training/12_pretraining.ipynb #1b24366f
