@@ -104,7 +104,7 @@ class GridBlock(nn.Module):
         change: Tensor = self.out(gelu(self.own(cells) + self.along(along) + self.rivals(rivals)))
         return grid + change
 
-# %% ../../nbs/api/models/13_schema_network.ipynb #a9f8523a
+# %% ../../nbs/api/models/13_schema_network.ipynb #5bf75ae6
 _MARK_DROPOUT = 0.5
 
 
@@ -153,7 +153,8 @@ class Reader(nn.Module):
         of_values = pick(cosines, slots.values)  # batch, slots, values, length
         keys = self.keys(tokens).unflatten(2, (_PRODUCTS, -1)).permute(0, 2, 3, 1)
         products = queries.unflatten(2, (_PRODUCTS, -1)).transpose(1, 2) @ keys / 4
-        matches = [4 * words, pick(cosines, slots.texts), of_values.amax(2, keepdim=True), 3 * marks]
+        best_value = of_values.amax(2, keepdim=True).clamp(min=0)  # 0 is also what padding gives
+        matches = [4 * words, pick(cosines, slots.texts), best_value, 3 * marks]
         grid = self.from_matches(torch.cat([*matches, products.transpose(1, 2)], dim=2).transpose(2, 3))
         grid = grid + self.from_tokens(torch.cat([tokens, 4 * is_user[..., None]], dim=2))[:, None]
         grid = grid + self.from_slots(queries)[:, :, None]
@@ -211,7 +212,7 @@ class TextHeads(nn.Module):
         values = values + (texts * self.value_query(summary)[:, :, None]).sum(-1) / 4
         return summary, pointers[:, :, :4], values.masked_fill(slots.values == 0, IMPOSSIBLE)
 
-# %% ../../nbs/api/models/13_schema_network.ipynb #37b20bcb
+# %% ../../nbs/api/models/13_schema_network.ipynb #330dd863
 class GateHeads(nn.Module):
     "From the slots' summaries and flags to the logits of gates and references."
 
@@ -234,7 +235,7 @@ class GateHeads(nn.Module):
         names = pick(slots.vectors, slots.texts[..., 1])
         alike = (names @ names.transpose(1, 2)).gather(2, sources)  # schemas, slots, sources
         filled = pick(flags[..., :1], sources)[..., 0] * (slots.sources >= 0)
-        nearest = torch.stack([(alike * filled).amax(2), filled.amax(2)], dim=2)
+        nearest = torch.stack([(alike * filled).amax(2).clamp(min=0), filled.amax(2)], dim=2)
         hidden = summary + self.flags(3 * torch.cat([flags, nearest], dim=2))
         hidden = hidden + self.own(hidden)
 
