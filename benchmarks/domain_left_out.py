@@ -11,11 +11,12 @@ from pathlib import Path
 
 import dst_nb as dst
 from dst_nb.core.dialogues import State, domain_of, slots_of
+from dst_nb.metrics.scores import Scores
 
 DOMAINS = ["attraction", "hotel", "restaurant", "taxi", "train"]
 
 
-def left_out(corpus: dst.Corpus, domain: str, out: Path) -> dst.Scores:
+def left_out(corpus: dst.Corpus, domain: str, out: Path) -> Scores:
     """The scores on one domain of a tracker that was trained on the others."""
 
     def is_about(dialogue: dst.Dialogue) -> bool:

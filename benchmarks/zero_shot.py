@@ -11,6 +11,7 @@ import pandas as pd
 
 import dst_nb as dst
 from dst_nb.core.dialogues import has_acts, without_acts
+from dst_nb.metrics.scores import Scores
 from dst_nb.training.pretraining import Cases, by_service, corpus_schema, held_out_cases
 
 SERVICES = ["Restaurants_2", "Media_2", "Services_4", "Alarm_1"]
@@ -40,7 +41,7 @@ def all_cases() -> Iterator[tuple[str, str, Cases]]:
     yield "held-out simulated services", "descriptions, types and closed lists", held_out_cases()
 
 
-def score(cases: Cases, starter: str, acts: bool) -> dst.Scores:
+def score(cases: Cases, starter: str, acts: bool) -> Scores:
     """The pooled scores of the dialogues, each tracked with its own schema."""
     predictions = []
     for schema, dialogues in cases:

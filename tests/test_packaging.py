@@ -19,7 +19,7 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_wheel_built_from_the_sdist_hands_out_the_notebooks(tmp_path):
+def test_a_wheel_built_from_the_sdist_has_the_notebooks_and_the_starter(tmp_path):
     ignored = shutil.ignore_patterns(".*", "runs", "build", "dist", "*.egg-info", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
@@ -27,6 +27,8 @@ def test_a_wheel_built_from_the_sdist_hands_out_the_notebooks(tmp_path):
         wheel.extractall(tmp_path / "site")
     shutil.rmtree(source)
     code = "import dst_nb; print(dst_nb.__file__); dst_nb.copy_notebooks('installed')"
+    for name in ("starter", "data/samples"):
+        assert contents(tmp_path / "site" / "dst_nb" / name) == contents(ROOT / "dst_nb" / name)
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     assert str(tmp_path / "site") in subprocess.check_output(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True

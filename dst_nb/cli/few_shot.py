@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['zero_shot', 'cross_validate']
 
-# %% ../../nbs/api/cli/05_few_shot.ipynb #410698fc
+# %% ../../nbs/api/cli/05_few_shot.ipynb #3ec42a00
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -46,7 +46,7 @@ def zero_shot(
     text = f"{tracker}\nUse it with: dst-nb track {out} CORPUS --out FILE"
     show(text, {"out": str(out), "slots": tracker.slots}, as_json)
 
-# %% ../../nbs/api/cli/05_few_shot.ipynb #bee3be9f
+# %% ../../nbs/api/cli/05_few_shot.ipynb #5ba9bf50
 def cross_validate(
     corpus: CorpusArgument,
     out: Annotated[Path, typer.Option(help="The folder for the folds' runs: a new one, or one to resume.")],
@@ -59,7 +59,7 @@ def cross_validate(
     as_json: JsonOption = False,
 ) -> None:
     "Score a corpus that is too small for a test split, by cross-validation over its dialogues."
-    settings = parse_settings(changes or []) | ({"schema": schema} if schema else {})
+    settings: dict[str, Any] = parse_settings(changes or []) | ({"schema": schema} if schema else {})
     if "folds" in settings:
         raise dst.DstError("folds is not a setting for --set. Use --folds.")
     loaded = dst.load_corpus(corpus, encoding=encoding)

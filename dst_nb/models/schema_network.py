@@ -20,7 +20,7 @@ from .slot_features import TRAITS
 from .trippy import IMPOSSIBLE, TripPyLogits
 from ..preprocessing.labels import GATES
 
-# %% ../../nbs/api/models/13_schema_network.ipynb #d024e7a0
+# %% ../../nbs/api/models/13_schema_network.ipynb #2d234063
 GRID = 64
 SLOT = 128
 _HEADS = 4
@@ -45,10 +45,10 @@ class Slots(NamedTuple):
 def pick(table: Tensor, index: Tensor) -> Tensor:
     "Rows of each `table` (batch, rows, width), as (batch, *index, width). Either batch may be 1."
     if len(index) == 1:
-        return table.index_select(1, index.flatten()).unflatten(1, index.shape[1:])
+        return torch.unflatten(table.index_select(1, index.flatten()), 1, index.shape[1:])
     offsets = table.shape[1] * torch.arange(len(index), device=index.device)
     rows = index.flatten(1) + offsets[:, None]
-    return table.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, index.shape)
+    return torch.unflatten(table.flatten(0, 1).index_select(0, rows.flatten()), 0, index.shape)
 
 # %% ../../nbs/api/models/13_schema_network.ipynb #3377703b
 class WordMatches(nn.Module):

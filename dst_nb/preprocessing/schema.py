@@ -308,7 +308,7 @@ def learn_schema(dialogues: Sequence[Dialogue], rules: LabelRules, given: Schema
         closed=[slot for slot, share in paraphrased_shares(dialogues, short).items() if share >= 0.02],
     )
 
-# %% ../../nbs/api/preprocessing/03_schema.ipynb #1585f171
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #c27019eb
 def disallowed_labels(dialogues: Iterable[Dialogue], schema: Schema) -> list[str]:
     "A phrase for each slot or value that the schema does not allow, with the first place that has it."
     found: dict[str, str] = {}
@@ -323,4 +323,5 @@ def disallowed_labels(dialogues: Iterable[Dialogue], schema: Schema) -> list[str
                     *schema.value_numbers[slot],
                 }:
                     found.setdefault(f"{slot} = {value}", place)
-    return [f"{label} ({place})" for label, place in found.items()]
+    values_first = sorted(found, key=lambda label: label.startswith("the slot "))  # the likelier slips
+    return [f"{label} ({found[label]})" for label in values_first]

@@ -80,7 +80,7 @@ def services(held_out: bool = False) -> list[Service]:
     chosen = [name for name in names if name != "pools.toml" and name.startswith("held_out") == held_out]
     return [_service(*entry) for name in chosen if name.endswith(".toml") for entry in _read(name).items()]
 
-# %% ../../nbs/api/synthesis/03_services.ipynb #7c9bd4db
+# %% ../../nbs/api/synthesis/03_services.ipynb #ff7ca747
 _PLACEHOLDER = regex.compile(r"\{(~?)(\w+)(?::(\d))?\}")
 
 
@@ -139,10 +139,10 @@ def simulate(
             offers = dict(reversed(said)) | offers
             continue
         state = _changed(state | dict(said), changes, values)
-        labels = (
+        labels = [
             {f"{service.name}-{name}": value for name, value in each.items()} for each in (state, offers)
-        )
-        turns.append(Turn(system, text, *labels))
+        ]
+        turns.append(Turn(system, text, state=labels[0], informed=labels[1]))
         system = ""
         offers = {}
     return Dialogue(service.name, turns)

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['PUBLISHED', 'tracker_names', 'learning_curves']
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #fbe815c5
+# %% ../../nbs/api/viz/10_few_shot.ipynb #f1f166af
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import PurePath
 
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ..core.display import PALETTE
@@ -44,14 +45,14 @@ def tracker_names(runs: pd.DataFrame) -> "pd.Series[str]":
     names = names.where(setups == 1, runs["setup"])
     return names.where(runs["scheme"] == "baseline", names + ", " + runs["arm"])
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #d8ab73ed
+# %% ../../nbs/api/viz/10_few_shot.ipynb #dee60150
 def _draw(ax: Axes, runs: pd.DataFrame, metric: str) -> None:
     corpus = runs["corpus"].iloc[0]
-    for name, own in runs.groupby("tracker", sort=False):
+    for tracker, own in runs.groupby("tracker", sort=False):
         colour = own["colour"].iloc[0]
         means = own.groupby("dialogues_used")[metric].mean()
         ax.plot(own["dialogues_used"], own[metric], ".", color=colour, alpha=0.45)
-        ax.plot(means, marker="o", color=colour, label=plain(name), zorder=3)
+        ax.plot(means, marker="o", color=colour, label=plain(tracker), zorder=3)
     sizes = set(runs["dialogues_used"])
     if metric == "test_jga" and corpus in ("multiwoz21", "multiwoz21-table"):
         sizes |= set(PUBLISHED.index)
@@ -84,11 +85,12 @@ def learning_curves(
     runs["colour"] = runs["tracker"].map(dict(zip(runs["tracker"].unique(), cycle(PALETTE))))
     corpora = [corpus] if corpus else list(runs["corpus"].unique())
     with canvas(ax, len(corpora), (3.2 + 3 * len(corpora), 3.8)) as (figure, axes):
-        lines = {}
+        lines: dict[str, Artist] = {}
         for own, name in zip(axes, corpora, strict=True):
             _draw(own, runs[runs["corpus"] == name], metric)
-            lines |= {line.get_label(): line for line in own.get_legend_handles_labels()[0]}
+            handles, labels = own.get_legend_handles_labels()
+            lines |= zip(labels, handles, strict=True)
         axes[0].set_ylabel(axis_label(metric))
         title = "Mean, and a dot for each seed"
-        axes[-1].legend(handles=lines.values(), title=title, loc="upper left", bbox_to_anchor=(1, 1))
+        axes[-1].legend(handles=list(lines.values()), title=title, loc="upper left", bbox_to_anchor=(1, 1))
     return figure  # type: ignore[no-any-return]

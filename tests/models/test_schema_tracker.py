@@ -30,13 +30,14 @@ FROM_NOTHING = {
 }
 
 
+def about_cinemas(dialogues):
+    return [each for each in dialogues if all(slot.startswith("cinema") for slot in each.turns[-1].state)]
+
+
 @pytest.fixture(scope="module")
 def learnt(tmp_path_factory, tiny_encoder, demo):
-    cinema = [
-        each for each in demo["train"] if all(slot.startswith("cinema") for slot in each.turns[-1].state)
-    ]
     return dst.train(
-        dst.Corpus({"train": cinema}),
+        dst.Corpus({"train": about_cinemas(demo["train"])}),
         out=tmp_path_factory.mktemp("learnt"),
         preset="few-shot",
         encoder=tiny_encoder,
@@ -49,14 +50,15 @@ def learnt(tmp_path_factory, tiny_encoder, demo):
 
 @pytest.fixture(scope="module")
 def dialogues(demo):
-    return [each for each in demo["dev"] if all(slot.startswith("cinema") for slot in each.turns[-1].state)]
+    return about_cinemas(demo["dev"])
 
 
 def states(tracker, dialogues):
     return [each.predicted for each in tracker.track(dialogues)]
 
 
-def test_it_learns_and_finds_offers_without_acts(learnt, dialogues):
+def test_it_learns_and_finds_offers_without_acts(learnt, dialogues, demo):
+    dialogues = dialogues + about_cinemas(demo["test"])
     for given_as in (dialogues, list(map(without_acts, dialogues))):
         predictions = learnt.tracker.track(given_as)
         offers = [each.updates["cinema-time"] for each in predictions if "cinema-time" in each.updates]

@@ -75,7 +75,7 @@ def test_every_run_has_its_scores_and_its_rows_in_the_other_tables(name):
     assert not runs.duplicated(["setup", "task", "scheme", "seed"]).any()
 
     best = results.curves.groupby("run")[f"dev_{score}"].max()
-    assert best.to_dict() == pytest.approx(runs[f"dev_{score}"].to_dict())
+    assert best.to_dict() == pytest.approx(runs[f"dev_{score}"].to_dict(), nan_ok=True)
     assert not results.curves.duplicated(["run", "phase", "epoch"]).any()
     if score == "jga":
         assert results.slots.groupby("run")["sa"].mean().to_dict() == pytest.approx(runs["sa"].to_dict())

@@ -1,0 +1,48 @@
+"""The shipped starter: with no labels, and with a few."""
+
+import pytest
+
+import dst_nb as dst
+from dst_nb.core.dialogues import without_acts
+from dst_nb.models.starter import SHIPPED, starter_file
+from dst_nb.training.pretraining import by_service
+
+REPAIRS = {
+    "slots": {
+        "device": {"description": "the device that is broken", "values": ["laptop", "phone"]},
+        "city": {},
+        "time": {"type": "time"},
+    }
+}
+
+
+def test_it_is_small_and_has_its_note():
+    path = starter_file(SHIPPED)
+    assert path.stat().st_size <= 15_000_000
+    assert "CC BY-SA 4.0" in path.with_name("README.md").read_text(encoding="utf-8")
+
+
+def test_a_schema_alone_tracks_a_chat_and_so_does_its_folder(tmp_path):
+    tracker = dst.Tracker.zero_shot(REPAIRS)
+    for each in (tracker, dst.Tracker.load(tracker.save(tmp_path / "saved"))):
+        chat = each.conversation()
+        assert chat.update("Hello there!") == {}
+        chat.update("My tablet is broken, and I live in Leeds.", system="How can I help?")
+        state = chat.update("Yes, that works.", system="Could you come at 3 pm?")
+        assert state == {"device": "tablet", "city": "Leeds", "time": "15:00"}
+
+
+def test_it_tracks_a_service_that_pre_training_never_had(real_corpus, real_data):
+    dialogues = by_service(real_corpus("sgd")["dev"])["Banks_2"]
+    tracker = dst.Tracker.zero_shot(dst.Schema.load(real_data / "sgd", domains=["Banks_2"]))
+    assert dst.score(tracker.track(map(without_acts, dialogues))).jga > 45
+
+
+@pytest.mark.filterwarnings("error::dst_nb.DstWarning")
+def test_ten_dialogues_improve_on_none(real_corpus, tmp_path):
+    woz = real_corpus("woz2")
+    corpus = dst.Corpus({"train": woz["train"][:10]})
+    run = dst.train(corpus, out=tmp_path, preset="few-shot", epochs=1, progress=False)
+    trackers = [dst.Tracker.zero_shot({"slots": {slot: {} for slot in woz.slots}}), run.tracker]
+    before, after = (dst.score(each.track(woz["dev"][::3])).jga for each in trackers)
+    assert after > max(before + 5, 50)
