@@ -307,7 +307,7 @@ class Presets:
             return dict(self.changes[preset])
         return self.changes[preset] | self.for_corpus(preset, corpus)
 
-# %% ../../nbs/api/training/01_settings.ipynb #eda16ba5
+# %% ../../nbs/api/training/01_settings.ipynb #4b0abfa0
 def _tracker_for_corpus(preset: str, corpus: Corpus) -> Values:
     if preset == "few-shot":
         return {}
@@ -329,8 +329,8 @@ TRACKER_PRESETS = Presets(
             "use_dev": "auto",
             "dev_dialogues": 200,
             "epochs": 6,
-            "learning_rate": 1e-4,
-            "head_learning_rate": 5e-4,
+            "learning_rate": 2e-4,
+            "head_learning_rate": 3e-3,
             "act_dropout": 0.0,
         },
         "quick": {
