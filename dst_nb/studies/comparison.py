@@ -93,7 +93,7 @@ def published_table(number: int) -> pd.DataFrame:
         columns,
     )
 
-# %% ../../nbs/api/studies/03_comparison.ipynb #46eda6c7
+# %% ../../nbs/api/studies/03_comparison.ipynb #eace13ca
 def published_jga(corpus: str, encoder: str, aux: str, scheme: str) -> float:
     "The paper's test JGA for a run like this, or NaN if it has none."
     table = _JGA[3 if PurePath(encoder).name.startswith("bert-") else 1]
@@ -112,6 +112,8 @@ def _published(run: "pd.Series[Any]", metric: str) -> float:
         return nan
     if run.get("shuffle_aux_labels") or run.get("regime"):
         return nan
+    if any(pd.notna(size) and size for size in (run.get("train_dialogues"), run.get("train_ids"))):
+        return nan  # the paper trains on the whole corpus
     return published_jga(*map(str, cell))
 
 # %% ../../nbs/api/studies/03_comparison.ipynb #bbdb54ec

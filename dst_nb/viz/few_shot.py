@@ -45,7 +45,7 @@ def tracker_names(runs: pd.DataFrame) -> "pd.Series[str]":
     names = names.where(setups == 1, runs["setup"])
     return names.where(runs["scheme"] == "baseline", names + ", " + runs["arm"])
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #dee60150
+# %% ../../nbs/api/viz/10_few_shot.ipynb #92db8217
 def _draw(ax: Axes, runs: pd.DataFrame, metric: str) -> None:
     corpus = runs["corpus"].iloc[0]
     for tracker, own in runs.groupby("tracker", sort=False):
@@ -90,6 +90,8 @@ def learning_curves(
             _draw(own, runs[runs["corpus"] == name], metric)
             handles, labels = own.get_legend_handles_labels()
             lines |= zip(labels, handles, strict=True)
+            if "jga" in metric:
+                own.set_ylim(0, 100 if runs.loc[runs["corpus"] == name, metric].max() > 55 else 60)
         axes[0].set_ylabel(axis_label(metric))
         title = "Mean, and a dot for each seed"
         axes[-1].legend(handles=list(lines.values()), title=title, loc="upper left", bbox_to_anchor=(1, 1))
