@@ -148,6 +148,15 @@ def test_a_count_of_runs_in_the_docs_is_that_of_a_study(path):
     assert counts <= sizes
 
 
+def test_the_docs_quote_the_scores_with_few_dialogues_and_none():
+    quoted = figures(page("docs/few_shot.md"))
+    means = shipped("few_shot").runs.groupby("setup")["test_jga"].mean()
+    assert len(means) >= 2 and quoted >= {f"{mean:.1f}" for mean in means}
+    zero_shot = pd.read_csv(SHIPPED / "zero_shot.csv").query("not dialogues.str.contains('_[0-9]$')")
+    assert len(zero_shot) > 5 and quoted >= {f"{jga:.1f}" for jga in zero_shot["jga"].round(1)}
+    assert shipped("few_shot").table().filter(like="published").empty
+
+
 def test_the_docs_quote_the_generators_yardsticks():
     runs = shipped("generator").runs
     constant = f"{runs['test_bleu_constant'].mean():.2f}"
