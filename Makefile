@@ -5,13 +5,14 @@ INSTALLED := $(VENV)/.installed
 # Notebook kernels and nbdev find `python` on the PATH.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help install demo lab test lint notebooks export
+.PHONY: help install demo lab test lint notebooks export docs
 
 help:
 	@echo "make demo     train two trackers on the built-in corpus and write their report"
 	@echo "make lab      open JupyterLab on the tour"
 	@echo "make test     lint, check types, run every notebook and the tests"
 	@echo "make export   format the notebooks and build dst_nb/ from them"
+	@echo "make docs     build the site in _docs/, with Quarto"
 
 install: $(INSTALLED)
 
@@ -34,11 +35,14 @@ test: lint notebooks
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
-	$(BIN)/ruff format --check nbs tests benchmarks setup.py
+	$(BIN)/ruff format --check nbs tests benchmarks docs/build_site.py setup.py
 	$(BIN)/mypy
 
 notebooks: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/nbdev_test --n_workers 2
+
+docs: $(INSTALLED)
+	@$(BIN)/python docs/build_site.py
 
 export: $(INSTALLED)
 	$(BIN)/ruff format nbs

@@ -31,10 +31,12 @@ if TYPE_CHECKING:
     from dst_nb.training.tracker import Run
     from dst_nb.training.tracker import train
     from dst_nb.viz import plots
+    from dst_nb.viz.controls import explore_tracker
+    from dst_nb.viz.curves import explore_curves
     from dst_nb.viz.explorer import explore_synthetic
     from dst_nb.viz.report import report
     from dst_nb.viz.tables import save_table
-    from dst_nb.viz.widgets import explore_errors, explore_tracker
+    from dst_nb.viz.widgets import explore_errors
 
 __all__ = [
     "Corpus",
@@ -54,6 +56,7 @@ __all__ = [
     "copy_notebooks",
     "cross_validate",
     "describe",
+    "explore_curves",
     "explore_errors",
     "explore_synthetic",
     "explore_tracker",
@@ -89,9 +92,10 @@ _MODULES = {
     "copy_notebooks": "core.files",
     "cross_validate": "training.cross_validation",
     "describe": "metrics.description",
+    "explore_curves": "viz.curves",
     "explore_errors": "viz.widgets",
     "explore_synthetic": "viz.explorer",
-    "explore_tracker": "viz.widgets",
+    "explore_tracker": "viz.controls",
     "load_corpus": "data.corpora",
     "ngram_overlap": "metrics.overlap",
     "plots": "viz",

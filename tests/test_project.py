@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -121,3 +122,15 @@ def test_every_setting_is_documented():
     assert set(re.findall(r"^\| `(\w+)` \|", page, flags=re.MULTILINE)) >= {
         name for kind in all_kinds() for name in kind.settings_class.model_fields
     }
+
+
+def test_the_site_has_every_page_and_says_how_to_get_quarto(tmp_path, monkeypatch):
+    site = runpy.run_path(str(ROOT / "docs" / "build_site.py"))
+    site["stage"](tmp_path)
+    for path in NOTEBOOKS:
+        cells = json.loads((tmp_path / path.relative_to(ROOT)).read_text(encoding="utf-8"))["cells"]
+        assert "title: " in "".join(cells[0]["source"])
+        assert not any("".join(cell["source"]).startswith("#|") for cell in cells)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SystemExit, match=r"quarto\.org"):
+        site["main"]()

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['Flags', 'OFFER_PROBABILITY', 'Network', 'Encoded', 'encode_turns', 'gate_probabilities', 'choose_gates',
-           'make_update', 'found_offers', 'TrackedDialogue', 'advance']
+           'copied_mention', 'make_update', 'found_offers', 'TrackedDialogue', 'advance']
 
-# %% ../../nbs/api/models/05_decoding.ipynb #effa5dc5
+# %% ../../nbs/api/models/05_decoding.ipynb #846a3672
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -19,7 +19,7 @@ from ..core.text import normalise
 from .features import Input, Logits, Window, batches_by_length
 from .memory import Memory
 from .saving import TrackerSettings
-from ..preprocessing.labels import GATES, Gate, Update, apply_updates
+from ..preprocessing.labels import GATES, Gate, Mention, Update, apply_updates
 from ..preprocessing.schema import Schema, converted
 
 # %% ../../nbs/api/models/05_decoding.ipynb #19c6aa2d
@@ -83,7 +83,7 @@ def choose_gates(probabilities: Logits, summed: bool) -> NDArray[np.intp]:
     gates: NDArray[np.intp] = scores.argmax(axis=-1)
     return gates
 
-# %% ../../nbs/api/models/05_decoding.ipynb #63c05567
+# %% ../../nbs/api/models/05_decoding.ipynb #c6b9ad65
 def _listed(schema: Schema, slot: str, text: str) -> str | None:
     "The listed value that `text` says, if there is one."
     number = schema.value_numbers[slot].get(normalise(converted({slot: text}, schema)[slot], slot))
@@ -101,12 +101,35 @@ def _as_written(state: State, schema: Schema) -> State:
     return state | {slot: value for slot, value in listed.items() if value}
 
 
+def copied_mention(encoded: Encoded, number: int, bonus: float) -> Mention | None:
+    "The best span of slot `number`, or a known value that overlaps it and is within `bonus` of its score."
+    starts, ends = encoded.span_logits[number, :2]
+    window = encoded.window
+    mention = window.best_mention(starts, ends)
+    best = window.positions(mention) if mention and bonus else None
+    if best is None:
+        return mention
+    scores = {
+        (mark.first, mark.last): starts[mark.first] + ends[mark.last] + bonus
+        for mark in window.input.marks
+        if mark.slot == number and mark.value >= 0 and mark.first <= best[1] and best[0] <= mark.last
+    }
+    scores.setdefault(best, starts[best[0]] + ends[best[1]])
+    return window.mention_at(*max(scores, key=scores.__getitem__))
+
+
 def make_update(
-    schema: Schema, number: int, gate: Gate, encoded: Encoded, turns: Sequence[Turn], memory: Memory
+    schema: Schema,
+    number: int,
+    gate: Gate,
+    encoded: Encoded,
+    turns: Sequence[Turn],
+    memory: Memory,
+    bonus: float = 0.0,
 ) -> Update:
     "The update of slot `number`. A reference does not have its source yet."
     slot = schema.slots[number]
-    mention = encoded.window.best_mention(*encoded.span_logits[number, :2]) if gate == "span" else None
+    mention = copied_mention(encoded, number, bonus) if gate == "span" else None
     offer = memory.offers.get(slot) if gate == "inform" else None
     if mention and _outside_closed_list(schema, slot, mention.text(turns)):
         gate = "value"
@@ -134,7 +157,7 @@ def found_offers(schema: Schema, windows: Sequence[Encoded], turns: Sequence[Tur
                 offers[slot] = mention.text(turns)
     return offers
 
-# %% ../../nbs/api/models/05_decoding.ipynb #51cdbede
+# %% ../../nbs/api/models/05_decoding.ipynb #d58d973a
 def _source(schema: Schema, slot: str, logits: Logits, filled: State) -> str | None:
     options = {
         source: logit for source, logit in zip(schema.sources[slot], logits, strict=False) if source in filled
@@ -185,7 +208,9 @@ class TrackedDialogue:
             if gate == _NONE:
                 updates[slot] = Update("none", confidence=confidence)
             else:
-                update = make_update(schema, number, GATES[gate], windows[heard[number]], self.turns, memory)
+                encoded = windows[heard[number]]
+                bonus = self.settings.known_value_bonus
+                update = make_update(schema, number, GATES[gate], encoded, self.turns, memory, bonus)
                 updates[slot] = replace(update, confidence=confidence)
         filled = apply_updates(memory.state, updates, self.turns, index)
         for number, slot in enumerate(schema.slots):

@@ -114,7 +114,7 @@ class Dropout(nn.Dropout):
         keep = draws.view(torch.int16)[: input.numel()].view(input.shape) >= int(self.p * 2**16) - 2**15
         return input * keep.to(input.dtype).mul_(1 / (1 - self.p))
 
-# %% ../../nbs/api/models/03_encoder.ipynb #74965f17
+# %% ../../nbs/api/models/03_encoder.ipynb #7a50296f
 def longest_input(config: Any, tokenizer: Any) -> int:
     "The most subwords that an encoder reads. RoBERTa skips two of its positions."
     return int(min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 514) - 2))
@@ -151,6 +151,14 @@ class Encoder(nn.Module):
         with autocast(input_ids.device, self.precision):
             tokens: Tensor = self.transformer(**arguments).last_hidden_state
         return tokens.float()
+
+    def freeze_lower_layers(self, share: float) -> None:
+        "Leave the embeddings and this share of the layers as they are, which saves their gradients."
+        count = self.transformer.config.num_hidden_layers
+        stacks = (each for each in self.modules() if isinstance(each, nn.ModuleList) and len(each) == count)
+        layers = list(next(stacks, []))[: int(share * count)]  # ALBERT has no stack, but one shared layer
+        for module in [self.transformer.embeddings, *layers] if layers else []:
+            module.requires_grad_(False)
 
     def stop_training(self) -> None:
         "Round the matrices to bf16 once, if that is what they compute in. Autocast would at every call."

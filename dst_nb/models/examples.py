@@ -6,7 +6,7 @@
 __all__ = ['NO_TARGET', 'NO_UPDATE', 'Target', 'make_target', 'TurnExample', 'window_targets', 'turn_examples', 'hide_values',
            'TrainingExamples']
 
-# %% ../../nbs/api/models/04_examples.ipynb #477ed8e4
+# %% ../../nbs/api/models/04_examples.ipynb #090be73b
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
@@ -17,7 +17,7 @@ from ..core.runtime import no_cycle_collection
 from .features import Featuriser, Input, Window, plain_words
 from ..preprocessing.labels import GATES, Labeller, Update
 from ..preprocessing.schema import Schema
-from ..preprocessing.swapping import random_phrases, slots_to_swap, swap_values, unfinished_slots
+from ..preprocessing.swapping import random_phrases, slots_of_names, slots_to_swap, swap_values
 
 # %% ../../nbs/api/models/04_examples.ipynb #496869f6
 NO_TARGET = -100
@@ -104,7 +104,7 @@ def hide_values(example: TurnExample, rate: float, unknown_id: int, random: Rand
                     ids[position] = unknown_id
     return replace(example, input=replace(example.input, ids=ids))
 
-# %% ../../nbs/api/models/04_examples.ipynb #7462bd41
+# %% ../../nbs/api/models/04_examples.ipynb #efdd179e
 @dataclass
 class TrainingExamples:
     "Called once for each pass over the `dialogues`, it gives an example for each of their turns."
@@ -120,9 +120,8 @@ class TrainingExamples:
     def __post_init__(self) -> None:
         self._plain = self.make(self.featuriser, self.schema, self.dialogues)
         fixed = {*self.schema.strict, *self.schema.types}
-        at_risk = slots_to_swap(self.dialogues) if self.value_swap else []
-        if self.value_swap and self.featuriser.settings.network == "schema":
-            at_risk = sorted({*at_risk, *unfinished_slots(self.dialogues)})
+        choose = slots_of_names if self.featuriser.settings.network == "schema" else slots_to_swap
+        at_risk = choose(self.dialogues) if self.value_swap else []
         self._open_slots = [slot for slot in at_risk if slot not in fixed]
         if self._open_slots:
             words = plain_words(self.featuriser.tokenizer)

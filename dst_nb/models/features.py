@@ -193,7 +193,7 @@ class Piece:
         shift = self.position - self.first
         return tokens[0] + shift, tokens[1] + shift
 
-# %% ../../nbs/api/models/02_features.ipynb #2265fb66
+# %% ../../nbs/api/models/02_features.ipynb #453c3d33
 Logits = NDArray[np.float32]
 
 
@@ -232,6 +232,13 @@ class Window:
                 best = Mention(piece.turn, piece.speaker, start, end)
                 best_score = score
         return best
+
+    def mention_at(self, first: int, last: int) -> Mention:
+        "The words from token `first` to token `last`, which lie in one piece."
+        piece = next(each for each in self.pieces if 0 <= first - each.position < each.length)
+        stretches = piece.subwords.stretches
+        shift = piece.first - piece.position
+        return Mention(piece.turn, piece.speaker, stretches[first + shift][0], stretches[last + shift][1])
 
 # %% ../../nbs/api/models/02_features.ipynb #560f9185
 def window_starts(total: int, length: int) -> list[int]:

@@ -25,7 +25,7 @@ from ..preprocessing.schema import LabelRules
 if TYPE_CHECKING:
     from torch import Tensor
 
-# %% ../../nbs/api/models/01_saving.ipynb #4923ba7d
+# %% ../../nbs/api/models/01_saving.ipynb #43625d15
 Precision = Literal["auto", "fp32", "bf16"]
 
 
@@ -37,6 +37,9 @@ class TrackerSettings(LabelRules):
     )
     summed_gates: Annotated[bool, Before(False)] = Field(
         False, description="A slot is updated if its gates other than none are together the likelier."
+    )
+    known_value_bonus: Annotated[float, Before(0.0)] = Field(
+        0.0, ge=0, description="The schema network adds this to the logits of a span that is a known value."
     )
     max_length: int = Field(180, ge=16, description="The most subwords in an input.")
     long_utterances: Annotated[Literal["windows", "cut"], Before("cut")] = Field(

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SLOT_COLUMNS', 'published_table', 'published_jga', 'main_metric', 'scored_metric', 'summarise_seeds', 'compare_seeds',
-           'paper_table', 'Findings', 'findings']
+           'decimal_places', 'paper_table', 'Findings', 'findings']
 
 # %% ../../nbs/api/studies/03_comparison.ipynb #6a1e36b0
 from dataclasses import dataclass
@@ -197,7 +197,7 @@ def compare_seeds(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=_COMPARISON)
     return table.assign(p_holm=holm(table["p"]))
 
-# %% ../../nbs/api/studies/03_comparison.ipynb #146132cd
+# %% ../../nbs/api/studies/03_comparison.ipynb #c08f3ca3
 def _number(value: float, form: str) -> str:
     return "" if pd.isna(value) else format(value, form)
 
@@ -206,14 +206,15 @@ def _p(value: float) -> str:
     return "<0.001" if value < 0.001 else _number(value, ".3f")
 
 
-def _places(metric: str) -> int:
+def decimal_places(metric: str) -> int:
+    "How many decimals a metric is shown with."
     if metric.endswith("loss"):
         return 3
     return 2 if "bleu" in metric else 1
 
 
 def _paper_row(row: dict[Any, Any], metric: str) -> dict[str, Any]:
-    places = _places(metric)
+    places = decimal_places(metric)
     measured = _number(row["mean"], f".{places}f")
     if row["seeds"] > 1:
         measured += f" ± {row['sd']:.{places}f}"
@@ -258,7 +259,7 @@ def _finding(row: dict[Any, Any], places: int) -> tuple[str, str]:
         return "Too noisy to say", text
     return "Higher" if row["difference"] > 0 else "Lower", text
 
-# %% ../../nbs/api/studies/03_comparison.ipynb #9b1e6b01
+# %% ../../nbs/api/studies/03_comparison.ipynb #d516385a
 @dataclass(frozen=True, repr=False)
 class Findings:
     "A verdict on each comparison."
@@ -275,7 +276,7 @@ class Findings:
 
 def findings(runs: pd.DataFrame, metric: str) -> Findings:
     "What the comparisons show, and what they do not."
-    rows = [_finding(row, _places(metric)) for row in compare_seeds(runs, metric).to_dict("records")]
+    rows = [_finding(row, decimal_places(metric)) for row in compare_seeds(runs, metric).to_dict("records")]
     rows.sort(key=lambda row: (row[0].startswith("Not"), row[0]))
     names = {arm_name(task, "baseline") for task in runs.loc[runs["scheme"] == "baseline", "task"]}
     baseline = " or ".join(sorted(names - {"baseline"})) or "the baseline"

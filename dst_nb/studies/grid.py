@@ -6,7 +6,7 @@
 __all__ = ['MAX_RUNS', 'CONDITION', 'setting_name', 'read_axes', 'Point', 'settings_today', 'expand', 'run_name', 'with_settings',
            'make_specs', 'matching', 'with_conditions', 'arm_name', 'contrasted']
 
-# %% ../../nbs/api/studies/01_grid.ipynb #7a5c4546
+# %% ../../nbs/api/studies/01_grid.ipynb #30d6d71b
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,11 +22,12 @@ import regex
 from pydantic import ValidationError
 
 from ..core.errors import DstError, listing, unknown, warn
+from ..preprocessing.schema import Schema
 from ..synthesis.splicing import METHODS
 from ..training.kinds import ModelKind, RunSpec, all_kinds, make_spec
 from ..training.settings import SYNTHESIS_SETTINGS
 
-# %% ../../nbs/api/studies/01_grid.ipynb #d5fc80ab
+# %% ../../nbs/api/studies/01_grid.ipynb #23b41b57
 MAX_RUNS = 10_000
 _PLURALS = {"corpora": "corpus", "encoders": "encoder", "tasks": "aux", "schemes": "scheme"}
 _PLURALS |= {"seeds": "seed", "regimes": "regime", "alphas": "alpha"}
@@ -39,6 +40,8 @@ def setting_name(written: str) -> str:
 
 
 def _value(name: str, value: Any) -> Any:
+    if name == "schema" and isinstance(value, Mapping | Schema):
+        return value
     if isinstance(value, Mapping | list):
         raise DstError(f"{name} must be a value or a plain list of values.")
     if not isinstance(value, str):
@@ -183,13 +186,15 @@ def matching(specs: Mapping[str, RunSpec[Any]], only: Mapping[str, Any], kind: M
         warn(f"No run of the study has {listing(missed)}, so that part of the filter chose nothing.")
     return found
 
-# %% ../../nbs/api/studies/01_grid.ipynb #c28530d4
+# %% ../../nbs/api/studies/01_grid.ipynb #0aeafbe7
 CONDITION = ["setup", "task", "scheme"]
 
 
 def _mention(name: str, value: Any) -> str:
     if pd.isna(value) or value == "":
         return f"{name}=none"
+    if name == "schema" and value.startswith("{"):  # a whole schema would fill the table
+        return f"schema {hashlib.sha256(value.encode()).hexdigest()[:4]}"
     return f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
 
 

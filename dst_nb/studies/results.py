@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['HIGH_OOV', 'run_folders', 'Results']
 
-# %% ../../nbs/api/studies/04_results.ipynb #fd480222
+# %% ../../nbs/api/studies/04_results.ipynb #704f5296
 from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
@@ -17,6 +17,7 @@ from ..core.display import html_table, text_table
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, read_record
 from ..core.run_folder import RunFolder, StaleEvaluation
+from .answers import Answer, answer
 from dst_nb.studies.comparison import (
     SLOT_COLUMNS,
     Findings,
@@ -104,7 +105,7 @@ def _shown(results: "Results") -> tuple[str, list[str], list[list[str]]]:
     table = results.table(scored_metric(results.runs)).astype(str)
     return caption, list(table.columns), table.to_numpy().tolist()
 
-# %% ../../nbs/api/studies/04_results.ipynb #32af7880
+# %% ../../nbs/api/studies/04_results.ipynb #7165c5f5
 class Results:
     "The DataFrames `runs`, `slots`, `values`, `domains` and `curves`, and in `failures` why any run failed."
 
@@ -165,6 +166,10 @@ class Results:
     def findings(self, metric: str | None = None) -> Findings:
         "`compare` in words."
         return findings(self.runs, metric or main_metric(self.runs))
+
+    def answer(self, metric: str | None = None) -> Answer:
+        "What the study shows, in one or two sentences."
+        return answer(self.runs, metric or scored_metric(self.runs))
 
     def slot_table(self, threshold: float = HIGH_OOV) -> pd.DataFrame:
         "SA, SGA and SPA over all slots, and over those with at least `threshold` percent of unseen values."

@@ -43,11 +43,11 @@ from .tables import Store, as_text, cell_text, data_digest, parsed, row_counts
 from ..training.kinds import ModelKind, RunSpec, all_kinds, kind_named
 from ..training.runs import check_folder
 
-# %% ../../nbs/api/studies/06_study.ipynb #ac2e59dc
+# %% ../../nbs/api/studies/06_study.ipynb #025a22ff
 def _beside(folder: Path, name: str, value: Any) -> Any:
     if isinstance(value, list):
         return [_beside(folder, name, each) for each in value]
-    if isinstance(value, dict):
+    if isinstance(value, dict) and name != "schema":
         return {key.lower(): _beside(folder, setting_name(key), each) for key, each in value.items()}
     if not isinstance(value, str) or value.lower() in ("", "demo", *SOURCES):
         return value

@@ -6,9 +6,9 @@
 __all__ = ['Item', 'Regime', 'METHODS', 'prefix_length', 'Part', 'splice', 'Pool', 'Recipe', 'make_recipe', 'synthesize',
            'likeness', 'in_regime']
 
-# %% ../../nbs/api/synthesis/02_splicing.ipynb #60642194
+# %% ../../nbs/api/synthesis/02_splicing.ipynb #9180cd47
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..core.dialogues import Corpus, Dialogue, Origin, Speaker, State, Turn
+from ..core.dialogues import Corpus, Dialogue, Origin, Speaker, State, Turn, domain_of
 from ..core.errors import DstError, first_fault, warn
 from ..core.files import PathLike
 from ..core.runtime import no_cycle_collection
@@ -76,13 +76,21 @@ def _joined(reply: Turn, turn: Turn) -> Turn:
     source: dict[Speaker, Origin] = {**reply.source, "user": turn.source["user"]}
     return replace(turn, system=reply.system, informed=reply.informed, spans=tuple(spans), source=source)
 
-# %% ../../nbs/api/synthesis/02_splicing.ipynb #f83651ae
-def splice(name: str, parts: Sequence[Part]) -> Dialogue:
-    "The `parts` one after another."
+# %% ../../nbs/api/synthesis/02_splicing.ipynb #c07fd6a5
+def _without_domains(turn: Turn, domains: Collection[str]) -> Turn:
+    state = {slot: value for slot, value in (turn.state or {}).items() if domain_of(slot) not in domains}
+    accepted = {slot: values for slot, values in turn.accepted.items() if domain_of(slot) not in domains}
+    return replace(turn, state=state, accepted=accepted)
+
+
+def splice(name: str, parts: Sequence[Part], replace_goals: bool = True) -> Dialogue:
+    "The `parts` one after another. A part's goal replaces any earlier one in its domain."
     turns: list[Turn] = []
     reply: Turn | None = None
     for part in parts:
         before = turns[-1] if turns else Turn()
+        if replace_goals:
+            before = _without_domains(before, openings(part.dialogue))
         if change := part.change:
             turn = rewritten(change, first_values(part.dialogue.turns[: part.length]))
             state: State = (before.state or {}) | (turn.state or {})
@@ -122,12 +130,13 @@ def _weights(domains: Collection[str], later: Sequence[str], real_pairs: Counter
     real = [0 if domain in later else real_pairs[domain, later[0]] for domain in domains]
     return real if any(real) else [0 if domain in later else 1 for domain in domains]
 
-# %% ../../nbs/api/synthesis/02_splicing.ipynb #19864cda
+# %% ../../nbs/api/synthesis/02_splicing.ipynb #7ed8f0eb
 class Pool:
-    "The training dialogues from which synthetic ones are made."
+    "The training dialogues from which synthetic ones are made, by one `version` of the rules."
 
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, corpus: Corpus, version: int = 2) -> None:
         check_domains(corpus)
+        self.version = version
         self.name = corpus.name
         self._training = corpus.labelled("train")
         self.real_pairs = count_pairs(self._training)
@@ -145,7 +154,7 @@ class Pool:
 
     @cached_property
     def topic_changes(self) -> dict[Pair, list[TopicChange]]:
-        return mine_topic_changes(self._training)
+        return mine_topic_changes(self._training, self.version)
 
     def draws(self, seed: int, sample: int, length: int) -> NDArray[np.float64]:
         "For each dialogue and each of its joints, the draws of a domain, a partner and a topic change."
@@ -176,21 +185,20 @@ class Pool:
                 first[numbers] = names[_pick_by_weight(weights, draws[numbers, 0])]
         return list(zip(first.tolist(), self.domains, strict=True))
 
-# %% ../../nbs/api/synthesis/02_splicing.ipynb #0edd78d6
-def _fitting_change(
-    changes: Mapping[Pair, list[TopicChange]], pair: Pair, turns: Sequence[Turn], draw: float
-) -> TopicChange | None:
+# %% ../../nbs/api/synthesis/02_splicing.ipynb #eada3a7b
+def _fitting_change(pool: Pool, pair: Pair, turns: Sequence[Turn], draw: float) -> TopicChange | None:
     "A topic change for a `pair` of domains that can stand before the `turns`."
+    changes = pool.topic_changes
     filled = first_values(turns).keys()
     for pairs in ([pair], [other for other in changes if other[1] == pair[1]]):
         mined = [change for each in pairs for change in changes.get(each, ())]
-        plain = [change for change in mined if not change.values]
+        plain = [change for change in mined if not change.values and pool.version == 1]
         fitting = plain or [change for change in mined if change.values.keys() <= filled]
         if fitting:
             return _pick(fitting, draw)
     return None
 
-# %% ../../nbs/api/synthesis/02_splicing.ipynb #748daaa7
+# %% ../../nbs/api/synthesis/02_splicing.ipynb #8c504e9e
 class Recipe(BaseModel):
     "The settings of a synthesis."
 
@@ -214,9 +222,10 @@ class Recipe(BaseModel):
             for place, part in enumerate(parts[1:], 1):
                 pair = (pool.domains[numbers[place - 1]], pool.domains[numbers[place]])
                 draw = draws[-place][2]  # the joints were drawn from the last one back
-                change = _fitting_change(pool.topic_changes, pair, part.dialogue.turns[: part.length], draw)
+                change = _fitting_change(pool, pair, part.dialogue.turns[: part.length], draw)
                 parts[place] = replace(part, change=change)
-        return splice(f"{last.id}-{self.method}-{sample + 1}", parts), parts
+        name = f"{last.id}-{self.method}-{sample + 1}"
+        return splice(name, parts, replace_goals=pool.version > 1), parts
 
 # %% ../../nbs/api/synthesis/02_splicing.ipynb #46e25868
 def make_recipe(**settings: Any) -> Recipe:
@@ -240,24 +249,9 @@ def _check(recipe: Recipe, pool: Pool) -> None:
         kind = "domains" if targeted else "dialogues"
         raise DstError(f"chain is {recipe.chain}, but {pool.name} has only {most} {kind} to chain. Lower it.")
 
-# %% ../../nbs/api/synthesis/02_splicing.ipynb #23d77cd0
+# %% ../../nbs/api/synthesis/02_splicing.ipynb #dd9c4679
 @no_cycle_collection()
-def synthesize(
-    corpus: Corpus | PathLike,
-    *,
-    method: str = "targeted",
-    k: int = 3,
-    percent_copy: float = 60,
-    seed: int = 0,
-    chain: int = 2,
-) -> Corpus:
-    """Make `k` dialogues from each single-domain training one, by putting the start of another before it.
-
-    `method` is "random" or "targeted". `percent_copy` of the other's exchanges are kept. With a `chain`
-    over 2, several others go before it.
-    """
-    recipe = make_recipe(method=method, k=k, percent_copy=percent_copy, seed=seed, chain=chain)
-    pool = Pool(load_corpus(corpus))
+def _synthesized(recipe: Recipe, pool: Pool) -> Corpus:
     _check(recipe, pool)
     draws = [pool.draws(recipe.seed, sample, recipe.chain) for sample in range(recipe.k)]
     dialogues = []
@@ -274,6 +268,24 @@ def synthesize(
         )
     return Corpus({"train": dialogues}, f"{pool.name}-{recipe.method}")
 
+
+def synthesize(
+    corpus: Corpus | PathLike,
+    *,
+    method: str = "targeted",
+    k: int = 3,
+    percent_copy: float = 60,
+    seed: int = 0,
+    chain: int = 2,
+) -> Corpus:
+    """Make `k` dialogues from each single-domain training one, by putting the start of another before it.
+
+    `method` is "random" or "targeted". `percent_copy` of the other's exchanges are kept. With a `chain`
+    over 2, several others go before it.
+    """
+    recipe = make_recipe(method=method, k=k, percent_copy=percent_copy, seed=seed, chain=chain)
+    return _synthesized(recipe, Pool(load_corpus(corpus)))
+
 # %% ../../nbs/api/synthesis/02_splicing.ipynb #7490c60f
 def likeness(synthetic: Corpus, real: Corpus) -> dict[str, float | None]:
     "The percentage of synthetic dialogues with one domain, and how far their pairs are from real ones."
@@ -283,12 +295,12 @@ def likeness(synthetic: Corpus, real: Corpus) -> dict[str, float | None]:
         "pair_distance": pair_distance(count_pairs(synthetic["train"]), count_pairs(real["train"])),
     }
 
-# %% ../../nbs/api/synthesis/02_splicing.ipynb #abcad2f5
+# %% ../../nbs/api/synthesis/02_splicing.ipynb #c3d09912
 Regime = Literal["SNG", "SNG+RS", "SNG+TS", "SNG+MUL", "MUL"]
 METHODS = {"SNG+RS": "random", "SNG+TS": "targeted"}
 
 
-def in_regime(corpus: Corpus, regime: Regime, **recipe: Any) -> list[Dialogue]:
+def in_regime(corpus: Corpus, regime: Regime, version: int = 2, **recipe: Any) -> list[Dialogue]:
     "The training dialogues of a regime. The `recipe` is that of `synthesize`."
     check_domains(corpus)
     wanted = {"SNG", "MUL"}.intersection(regime.split("+"))
@@ -299,4 +311,6 @@ def in_regime(corpus: Corpus, regime: Regime, **recipe: Any) -> list[Dialogue]:
             "Choose another regime, or none."
         )
     real = [each for each, label in labelled if label in wanted]
-    return real + synthesize(corpus, method=METHODS[regime], **recipe)["train"] if regime in METHODS else real
+    if regime not in METHODS:
+        return real
+    return real + _synthesized(make_recipe(method=METHODS[regime], **recipe), Pool(corpus, version))["train"]

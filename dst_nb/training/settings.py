@@ -27,7 +27,7 @@ from ..models.starter import SHIPPED
 from ..preprocessing.schema import Schema, usual_history
 from ..synthesis.splicing import Regime
 
-# %% ../../nbs/api/training/01_settings.ipynb #129cee16
+# %% ../../nbs/api/training/01_settings.ipynb #3b1e87bb
 NAMED_SAMPLES = tuple(f"multiwoz21-{percent}-percent" for percent in (1, 5, 10))
 
 
@@ -65,6 +65,9 @@ class DataSettings(BaseModel):
     synth_seed: int = Field(
         0, ge=0, description="The seed of the synthesis, which a run's own seed does not change."
     )
+    synthesis_version: Annotated[int, Before(1)] = Field(
+        2, ge=1, le=2, description="The rules of splicing; 1 is only for going on with older runs."
+    )
 
     @field_validator("regime", mode="before")
     @classmethod
@@ -92,7 +95,7 @@ class DataSettings(BaseModel):
         return self
 
 
-SYNTHESIS_SETTINGS = ("k", "percent_copy", "chain", "synth_seed")
+SYNTHESIS_SETTINGS = ("k", "percent_copy", "chain", "synth_seed", "synthesis_version")
 
 # %% ../../nbs/api/training/01_settings.ipynb #de15dc9e
 class TrainingSettings(DataSettings):
@@ -184,7 +187,7 @@ class AuxiliarySettings(TrainingSettings):
 AUXILIARY_SETTINGS = ("aux", "scheme", "aux_rows", "aux_encoding", "shuffle_aux_labels")
 SCHEME_SETTINGS = {"mtl": ("mtl_epochs",), "itft": ("itft_epochs", "itft_learning_rate", "itft_seed")}
 
-# %% ../../nbs/api/training/01_settings.ipynb #4a2bc84f
+# %% ../../nbs/api/training/01_settings.ipynb #f9b37657
 # pydantic's own `schema` is a deprecated method, which we do not use.
 with warnings.catch_warnings(action="ignore", category=UserWarning):
 
@@ -228,6 +231,12 @@ class TrackerRunSettings(SchemaSettings, TrackerSettings):
         False, description="Sum the tracker's loss over a batch; the auxiliary loss is always a mean."
     )
     freeze_embeddings: bool = Field(True, description="Leave the subword embeddings as pretrained.")
+    frozen_share: Annotated[float, Before(0.0)] = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="The share of the encoder's layers, from the lowest, that are not trained.",
+    )
     attention_dropout: bool = Field(False, description="Keep the encoder's dropout on attention weights.")
     slot_value_dropout: float = Field(
         0.0, ge=0, le=1, description="The chance that a subword of a copied value is hidden."
@@ -307,7 +316,7 @@ class Presets:
             return dict(self.changes[preset])
         return self.changes[preset] | self.for_corpus(preset, corpus)
 
-# %% ../../nbs/api/training/01_settings.ipynb #4b0abfa0
+# %% ../../nbs/api/training/01_settings.ipynb #227f9ea8
 def _tracker_for_corpus(preset: str, corpus: Corpus) -> Values:
     if preset == "few-shot":
         return {}
@@ -328,9 +337,11 @@ TRACKER_PRESETS = Presets(
             "starter": SHIPPED,
             "use_dev": "auto",
             "dev_dialogues": 200,
-            "epochs": 6,
-            "learning_rate": 2e-4,
-            "head_learning_rate": 3e-3,
+            "epochs": 4,
+            "learning_rate": 1e-4,
+            "head_learning_rate": 1e-3,
+            "frozen_share": 0.5,
+            "known_value_bonus": 4.0,
             "act_dropout": 0.0,
         },
         "quick": {

@@ -47,7 +47,7 @@ def _with_ids(corpus: Corpus, ids: list[str]) -> list[Dialogue]:
         raise DstError("train_ids lists no dialogue. Give one id a line.")
     return chosen
 
-# %% ../../nbs/api/training/11_small_data.ipynb #1c06b062
+# %% ../../nbs/api/training/11_small_data.ipynb #0299a6f1
 def _sampled(corpus: Corpus, count: int, seed: int) -> list[Dialogue]:
     dialogues = corpus["train"]
     if count > len(dialogues):
@@ -71,6 +71,7 @@ def training_dialogues(corpus: Corpus, settings: TrainingSettings) -> list[Dialo
     return in_regime(
         Corpus({"train": chosen}, corpus.name),
         settings.regime,
+        settings.synthesis_version,
         k=settings.k,
         percent_copy=settings.percent_copy,
         chain=settings.chain,

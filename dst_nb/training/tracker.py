@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from dst_nb.models.trippy import TripPyPredictor
     from dst_nb.training.loop import Trainer
 
-# %% ../../nbs/api/training/09_tracker.ipynb #c974aa3c
+# %% ../../nbs/api/training/09_tracker.ipynb #6bb67943
 def _trained_encoder(run: Path, settings: TrackerRunSettings) -> "Encoder":
     "The encoder of a run's tracker, in full precision and without its heads."
     from dst_nb.models.encoder import empty_encoder
@@ -71,6 +71,7 @@ def _new_encoder(settings: TrackerRunSettings) -> "Encoder":
             encoder = load_encoder(settings.encoder, settings.precision, settings.attention_dropout)
     settings.check_length(encoder.max_length)
     encoder.transformer.get_input_embeddings().requires_grad_(not settings.freeze_embeddings)
+    encoder.freeze_lower_layers(settings.frozen_share)
     return encoder
 
 

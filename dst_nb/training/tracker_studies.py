@@ -36,7 +36,7 @@ def baseline_and_rival(changes: Values) -> list[Values]:
     used = (*AUXILIARY_SETTINGS, *SCHEME_SETTINGS.get(changes["scheme"], ()))
     return [baseline, baseline | {name: value for name, value in changes.items() if name in used}]
 
-# %% ../../nbs/api/training/08_tracker_studies.ipynb #95557ae5
+# %% ../../nbs/api/training/08_tracker_studies.ipynb #da0a071c
 _OF_FIRST_PHASE = {"encoder", "aux", "itft_epochs", "itft_learning_rate", "head_learning_rate", "warmup"}
 _OF_FIRST_PHASE |= {"weight_decay", "max_gradient_norm", "batch_size", "accumulation_steps", "max_length"}
 _OF_FIRST_PHASE |= {"freeze_embeddings", "attention_dropout", "output_dropout", "precision"}
@@ -48,6 +48,7 @@ def first_phase_name(spec: RunSpec[TrackerRunSettings]) -> str:
     data = spec.record["fingerprints"]
     seed = settings.seed if settings.itft_seed is None else settings.itft_seed
     key = [seed, data["aux"], data.get("init_from"), spec.record["encoder_digest"], spec.record["code"]]
+    key += [settings.frozen_share] if settings.frozen_share else []
     key += [data["starter"]] if "starter" in data else []
     key += sorted(settings.model_dump(include=_OF_FIRST_PHASE).items())
     return hashlib.sha256(repr(key).encode()).hexdigest()[:16]

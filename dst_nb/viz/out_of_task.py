@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['scores', 'differences', 'slot_accuracy', 'seen_and_unseen', 'unseen_values']
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #5d142cf1
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #19d820be
 from typing import Any
 
 import pandas as pd
@@ -18,9 +18,19 @@ from ..studies.comparison import compare_seeds, main_metric, summarise_seeds
 from ..studies.grid import CONDITION
 from ..studies.results import HIGH_OOV, Results
 from ..studies.tables import score_titles
-from .style import axis_label, canvas, heading, marker_of, nothing_to_show, plain, rows_of, unit_of
+from dst_nb.viz.style import (
+    axis_label,
+    canvas,
+    heading,
+    marker_of,
+    note_samples,
+    nothing_to_show,
+    plain,
+    rows_of,
+    unit_of,
+)
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #c6a2abce
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #8047b3ec
 _PUBLISHED: dict[str, Any] = {"marker": "o", "ms": 9, "mfc": "none", "color": "black", "linestyle": ""}
 
 
@@ -43,7 +53,7 @@ def _lay_out(ax: Axes, table: pd.DataFrame, runs: pd.DataFrame) -> list[dict[Any
 
 
 def _size(table: pd.DataFrame) -> tuple[float, float]:
-    return 8, 1.3 + 0.3 * max(2, len(table) + table["setup"].nunique())
+    return 8, 1.6 + 0.3 * max(2, len(table) + table["setup"].nunique())
 
 
 def _legend(ax: Axes, runs: pd.DataFrame, published: "pd.Series[float]") -> None:
@@ -53,7 +63,7 @@ def _legend(ax: Axes, runs: pd.DataFrame, published: "pd.Series[float]") -> None
         handles.append(Line2D([], [], label="published (base-size encoder, lenient)", **_PUBLISHED))
     ax.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0.1)
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #e1cb5acf
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #53b00b98
 def scores(results: Results | pd.DataFrame, metric: str | None = None, *, ax: Axes | None = None) -> Any:
     "Each run's score, and the mean of each condition. Takes the results or their `runs`."
     runs = rows_of(results, "runs", one_setup=False)
@@ -67,9 +77,10 @@ def scores(results: Results | pd.DataFrame, metric: str | None = None, *, ax: Ax
             axes.plot(row["published"], row["y"], **_PUBLISHED)
         axes.set_xlabel(f"{axis_label(metric)}: each seed, and their mean")
         _legend(axes, runs, table["published"])
+        note_samples(figure, runs, ax)
     return figure
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #4b1a8b30
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #f5be261b
 def differences(results: Results | pd.DataFrame, metric: str | None = None, *, ax: Axes | None = None) -> Any:
     "Each task and scheme minus its baseline, with the 95% interval. Takes the results or their `runs`."
     runs = rows_of(results, "runs", one_setup=False)
@@ -90,9 +101,10 @@ def differences(results: Results | pd.DataFrame, metric: str | None = None, *, a
             note = row["note"] or f"Holm p = {row['p_holm']:.2g}"
             axes.annotate(note, (1.01, row["y"]), xycoords=margin, va="center", color="0.3", fontsize=8.5)
         _legend(axes, runs, table["published_difference"])
+        note_samples(figure, runs, ax)
     return figure
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #c20806d0
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #172efd30
 def _marks(ax: Axes, rows: pd.DataFrame, score: str, lines: list[str]) -> None:
     "Draw the `score` of each arm on the `lines`, which are values of the column `line`."
     arms = rows.drop_duplicates("arm")
@@ -117,9 +129,9 @@ def _marks(ax: Axes, rows: pd.DataFrame, score: str, lines: list[str]) -> None:
 
 
 def _marks_size(lines: int, rows: pd.DataFrame) -> tuple[float, float]:
-    return 8, max(2.4, 1.2 + lines * max(0.28, 0.09 * rows["arm"].nunique()))
+    return 8, max(2.7, 1.5 + lines * max(0.28, 0.09 * rows["arm"].nunique()))
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #3f163f5b
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #5d63cf67
 def slot_accuracy(
     results: Results | pd.DataFrame,
     threshold: float = HIGH_OOV,
@@ -143,9 +155,10 @@ def slot_accuracy(
             axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
         axes.set_xlabel(f"{score.upper()} on test (%), mean and standard deviation over seeds")
         axes.set_ylim(len(lines) - 0.5, -0.5)
+        note_samples(figure, rows, ax)
     return figure
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #d196dae0
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #2bea71bd
 def seen_and_unseen(
     results: Results | pd.DataFrame, *, setup: str | None = None, ax: Axes | None = None
 ) -> Any:
@@ -165,9 +178,10 @@ def seen_and_unseen(
         lines.extend(pooled.dropna()["line"].unique())
         _marks(axes, pd.concat([halves, pooled], ignore_index=True), "accuracy", lines)
         axes.set_xlabel("turns in which the gold value is predicted (%)")
+        note_samples(figure, rows, ax)
     return figure
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #b9966cd5
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #d8215053
 def unseen_values(
     results: Results | pd.DataFrame, most: int = 10, *, setup: str | None = None, ax: Axes | None = None
 ) -> Any:
@@ -179,4 +193,5 @@ def unseen_values(
     with canvas(ax, size=_marks_size(len(lines), rows)) as (figure, (axes,)):
         _marks(axes, rows[rows["line"].isin(lines)], "accuracy", lines)
         axes.set(xlabel="turns in which the value is predicted (%)", xlim=(-3, 103))
+        note_samples(figure, rows, ax)
     return figure

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Item', 'report']
 
-# %% ../../nbs/api/viz/09_report.ipynb #119b1088
+# %% ../../nbs/api/viz/09_report.ipynb #95479f09
 import base64
 import io
 import warnings
@@ -23,26 +23,36 @@ from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, atomic, write_lines
 from ..core.run_folder import RunFolder, StaleEvaluation
 from ..metrics.scoring import score
+from ..studies.answers import sample_note
 from ..studies.comparison import main_metric, published_table, scored_metric
 from ..studies.results import Results, run_folders
 from . import plots
-from .curves import LARGE_TASK, by_epoch
+from .curves import LARGE_TASK, by_epoch, measured_columns
+from .page import PAGE, explanation, glossary
 from .style import rows_of
-from .tables import TABLE_FORMATS, save_table
-from .widgets import STYLE, TEMPLATES, Browser, named_systems
+from .tables import TABLE_FORMATS, as_frame, as_shown, save_table
+from .widgets import Browser, named_systems
 
-# %% ../../nbs/api/viz/09_report.ipynb #3dc1b320
+# %% ../../nbs/api/viz/09_report.ipynb #72d86194
 Item = str | tuple[str, Any]
 
 
 def _caveats(results: Results) -> Iterator[Item]:
     metric = main_metric(results.runs)
     if "bleu" in metric:
-        yield "BLEU is sacreBLEU's, lower-cased."
+        yield "Each run trains a model to write the system's next reply in a dialogue."
     if "jga" in metric:
-        yield "Measured scores are strict percentages."
+        yield (
+            "Each run trains a dialogue state tracker, which notes after every turn what the user wants, as "
+            "slots with values. Scores are percentages, and strict: a value that is nearly right is wrong."
+        )
     if results.summary()["published"].notna().any():
-        yield "Published ones are from Heck et al. (2020): RoBERTa-base or BERT-base, scored leniently."
+        yield (
+            "Published scores are from Heck et al. (2020), with RoBERTa-base or BERT-base. "
+            "They are lenient, and accept listed variants of a value."
+        )
+    if note := sample_note(results.runs):
+        yield note
     if (results.runs["corpus"] == "demo").any():
         yield "The demo corpus is simulated, so its scores say nothing about real dialogues."
     if results.missing:
@@ -53,22 +63,18 @@ def _caveats(results: Results) -> Iterator[Item]:
     if unscored:
         yield f"Runs not yet scored on test: {unscored}. `dst-nb evaluate` does that, given a test split."
 
-# %% ../../nbs/api/viz/09_report.ipynb #add60b68
+# %% ../../nbs/api/viz/09_report.ipynb #818e3ad4
 def _scores(results: Results) -> Iterator[Item]:
     metric = scored_metric(results.runs)
     yield "Scores by condition", results.table(metric)
     if len(results.runs) == 1:
         return
     if (results.runs["scheme"] != "baseline").any():
-        yield (
-            "± is the standard deviation over seeds. ** is p < 0.05 and * is p < 0.1 in a two-sided paired "
-            "t-test, which needs three seeds. Holm p allows for the number of comparisons."
-        )
         yield "", results.findings(metric)
         yield "Differences from the baseline", plots.differences(results, metric)
     yield "Scores by seed", plots.scores(results, metric)
 
-# %% ../../nbs/api/viz/09_report.ipynb #92806a02
+# %% ../../nbs/api/viz/09_report.ipynb #b4731503
 def _slots(results: Results) -> Iterator[Item]:
     if results.slots.empty:
         return
@@ -81,17 +87,18 @@ def _slots(results: Results) -> Iterator[Item]:
 
 
 def _training(results: Results) -> Iterator[Item]:
-    columns = list(results.curves.columns)
-    measured = columns[columns.index("epoch") + 1 :]
     for setup in results.curves["setup"].unique():
         rows = rows_of(results, "curves", setup)
-        yield f"Training curves, {setup}", by_epoch(rows, measured)
+        yield (
+            f"Training curves, {setup}",
+            by_epoch(rows, measured_columns(results.curves[results.curves["setup"] == setup])),
+        )
         if "aux_loss" in rows and "baseline" in set(rows["scheme"]) and rows["scheme"].nunique() > 1:
             yield f"Loss reduction by scheme, {setup}", plots.loss_reduction(results, "scheme", setup=setup)
             if rows["aux_rows_used"].min() < LARGE_TASK <= rows["aux_rows_used"].max():
                 yield f"Loss reduction by size, {setup}", plots.loss_reduction(results, "size", setup=setup)
 
-# %% ../../nbs/api/viz/09_report.ipynb #fe719e0a
+# %% ../../nbs/api/viz/09_report.ipynb #24f2f069
 def _replies(results: Results) -> Iterator[Item]:
     checks = {
         "test_bleu": "all turns",
@@ -103,7 +110,6 @@ def _replies(results: Results) -> Iterator[Item]:
     if not {*checks, "alpha"} <= set(results.runs):
         return
     means = results.runs.groupby(["setup", "task", "scheme"], sort=False)[list(checks)].mean()
-    yield "A generator that uses its input beats the best constant reply, and loses with another's history."
     yield "Test BLEU and its checks", means.rename(columns=checks).round(2)
     metric = scored_metric(results.runs)
     for setup, runs in results.runs.groupby("setup", sort=False):
@@ -180,7 +186,7 @@ def _rivals(runs: pd.DataFrame) -> list[str]:
     alike = runs[(runs["setup"] == runs["setup"].iloc[0]) & (runs["seed"] == runs["seed"].iloc[0])]
     return list(alike["run"][:2])
 
-# %% ../../nbs/api/viz/09_report.ipynb #ae5fed3f
+# %% ../../nbs/api/viz/09_report.ipynb #606ccb10
 _MOST_DIALOGUES = 100
 
 
@@ -188,7 +194,8 @@ def _mistakes(browser: Browser, split: str) -> dict[str, Any]:
     "The last part of the page: a note, the filters, and each dialogue's summary, keys and HTML."
     values = browser.mistakes["unseen"].fillna(False).map({True: "unseen", False: "other"})
     mistakes = browser.mistakes.assign(value=values)
-    options = {column: sorted(set(mistakes[column])) for column in ("slot", "kind", "value")}
+    columns = ["slot", "kind", "value", "made_by"][: 2 + len(browser.names)]
+    options = {column: sorted(set(mistakes[column])) for column in columns}
     ids = browser.matching()
     dialogues = []
     for name in ids[:_MOST_DIALOGUES]:
@@ -201,62 +208,7 @@ def _mistakes(browser: Browser, split: str) -> dict[str, Any]:
         note += f" These are the first {_MOST_DIALOGUES}; `explore_errors` shows all."
     return {"note": note, "filters": options, "dialogues": dialogues}
 
-# %% ../../nbs/api/viz/09_report.ipynb #3c4caf17
-_PAGE = TEMPLATES.from_string("""\
-<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{{ title }}</title>
-<style>
-:root {color-scheme: light dark}
-body {font: 15px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem}
-h2 {margin-top: 2.5rem; border-bottom: 1px solid #8886}
-img {display: block; max-width: 100%; margin: 1rem 0; background: white; border-radius: 4px}
-.block {overflow-x: auto; margin: 1rem 0}
-table {border-collapse: collapse; font-size: 13.5px; font-variant-numeric: tabular-nums}
-th, td {padding: 3px 10px 3px 0; border-top: 1px solid #8884; vertical-align: top}
-summary {cursor: pointer; padding: 3px 0}
-label {margin-right: 1.5rem}
-</style>
-{{ style | safe }}
-</head><body>
-<h1>{{ title }}</h1>
-{% for heading, blocks in sections.items() if blocks %}
-{% if heading %}<h2>{{ heading }}</h2>{% endif %}
-{% for kind, content, caption in blocks %}
-{% if kind == "note" %}<p>{{ content }}</p>
-{% elif kind == "picture" %}<img alt="{{ caption }}" src="data:image/svg+xml;base64,{{ content }}">
-{% else %}<div class="block">{{ content | safe }}</div>{% endif %}
-{% endfor %}
-{% endfor %}
-{% if mistakes %}
-<h2>Mistakes</h2>
-<p>{{ mistakes.note }}</p>
-<form id="filters">
-{% for name, options in mistakes.filters.items() %}
-<label>{{ name | title }} <select><option value="-1">any</option>
-{% for option in options %}<option value="{{ loop.index0 }}">{{ option }}</option>{% endfor %}
-</select></label>
-{% endfor %}
-<span id="count"></span></form>
-{% for summary, keys, html in mistakes.dialogues %}
-<details data-keys="{{ keys }}"{{ " open" if loop.first }}><summary>{{ summary }}</summary>
-{{ html | safe }}</details>
-{% endfor %}
-<script>
-const form = document.getElementById("filters"), dialogues = [...document.querySelectorAll("details")];
-form.onchange = () => {
-  const wanted = [...form.elements].map(select => Number(select.value));
-  const passes = keys => wanted.every((number, at) => number < 0 || number === keys[at]);
-  dialogues.forEach(each => each.hidden = !JSON.parse(each.dataset.keys).some(passes));
-  document.getElementById("count").textContent = dialogues.filter(each => !each.hidden).length + " shown";
-};
-form.onchange();
-</script>
-{% endif %}
-</body></html>""")
-
-# %% ../../nbs/api/viz/09_report.ipynb #968e6707
+# %% ../../nbs/api/viz/09_report.ipynb #f4f2096c
 def _block(item: Item, export: Path | None) -> tuple[str, str, str]:
     "The kind, content and caption of an item on the page."
     if isinstance(item, str):
@@ -267,9 +219,7 @@ def _block(item: Item, export: Path | None) -> tuple[str, str, str]:
     if export:
         _export(content, export / regex.sub(r"\W+", "-", caption.lower()).strip("-")[:150])
     if isinstance(content, pd.DataFrame):
-        table = content.reset_index() if any(content.index.names) else content
-        cells = table.astype(object).where(table.notna(), "")
-        return "html", html_table(caption, list(table.columns), cells.to_numpy().tolist()), ""
+        return "html", html_table("", *as_shown(as_frame(content))), caption
     picture = io.BytesIO()
     with mpl.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -285,7 +235,7 @@ def _export(content: Any, stem: Path) -> None:
         with atomic(Path(f"{stem}.pdf")) as scratch:
             content.savefig(scratch, format="pdf")
 
-# %% ../../nbs/api/viz/09_report.ipynb #18dd4550
+# %% ../../nbs/api/viz/09_report.ipynb #5f31c3a9
 def _page(results: Results, folder: Path, export: Path | None) -> str:
     split = "dev" if scored_metric(results.runs).startswith("dev") else "test"
     current, notes = _predictions(results, folder, split)
@@ -301,7 +251,20 @@ def _page(results: Results, folder: Path, export: Path | None) -> str:
     if len(runs):
         systems = named_systems([current[name] for name in _rivals(runs)], split=split)
         mistakes = _mistakes(Browser(systems), split)
-    return _PAGE.render(title=results.title, style=STYLE, sections=sections, mistakes=mistakes)
+    shown = " ".join(
+        f"{caption} {content}"
+        for blocks in sections.values()
+        for kind, content, caption in blocks
+        if kind != "picture"
+    )
+    return PAGE.render(
+        title=results.title,
+        answer=results.answer(),
+        sections=sections,
+        explanation=explanation,
+        terms=glossary(shown),
+        mistakes=mistakes,
+    )
 
 
 def report(path: PathLike, *, export: PathLike | None = None) -> Path:

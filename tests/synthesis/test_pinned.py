@@ -10,8 +10,9 @@ import json
 
 import pytest
 
-import dst_nb as dst
 from dst_nb.core.dialogues import fingerprint
+from dst_nb.training.small_data import training_dialogues
+from dst_nb.training.tracker import TRACKER
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*joints have no topic change")
 
@@ -35,4 +36,11 @@ def hash_of(dialogues):
     ],
 )
 def test_synthetic_dialogues_are_those_of_stored_runs(demo, method, chain, expected):
-    assert hash_of(dst.synthesize(demo, method=method, k=2, chain=chain)["train"]) == expected
+    changes = {"regime": {"random": "SNG+RS", "targeted": "SNG+TS"}[method], "k": 2, "chain": chain}
+    stored = TRACKER.settings("quick", changes, preset_values=TRACKER.first_release_values("quick", demo))
+    then, now = (
+        [each for each in training_dialogues(demo, settings) if method in each.id]
+        for settings in (stored, TRACKER.settings("quick", changes))
+    )
+    assert hash_of(then) == expected
+    assert method == "targeted" or hash_of(now) != expected

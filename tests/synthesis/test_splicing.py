@@ -1,21 +1,21 @@
 import copy
 import html
 import json
-from collections import Counter
+import re
+from collections import ChainMap, Counter
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dst_nb as dst
-from dst_nb.core.dialogues import Origin, Span
+from dst_nb.core.dialogues import Origin, Span, domain_of
 from dst_nb.core.text import find_mentions
 from dst_nb.metrics.description import label_ceiling
 from dst_nb.preprocessing.domains import count_pairs, label_of, openings
 from dst_nb.preprocessing.labels import Labeller
-from dst_nb.preprocessing.schema import LabelRules, learn_schema
-from dst_nb.synthesis.splicing import Part, likeness, make_recipe, splice
-from dst_nb.synthesis.topic_changes import mine_topic_changes
+from dst_nb.preprocessing.schema import LabelRules, count_values, learn_schema
+from dst_nb.synthesis.splicing import Part, Pool, likeness, make_recipe, splice
 from dst_nb.viz.explorer import Explorer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*joints have no topic change")
@@ -62,7 +62,8 @@ def test_every_utterance_and_label_has_its_source_in_train(demo, recipe, chain):
                 assert (
                     turn.user == original.user and new.items() <= original.state.items() <= turn.state.items()
                 )
-                assert state.keys() - turn.state.keys() <= earlier
+                dropped = state.keys() - turn.state.keys() - earlier
+                assert set(map(domain_of, dropped)) <= set(openings(origin))
             state = turn.state
 
 
@@ -106,7 +107,7 @@ def test_the_explorer_shows_and_counts_what_synthesize_gives(demo, recipe):
         dst.synthesize(demo, **recipe)["train"],
         *(box.children for box in dst.explore_synthetic(demo).children),
     )
-    method, pair, percent, k, seed, number, sample = controls
+    method, pair, percent, k, seed, number, sample, _ = controls
     method.value, k.value, percent.value, seed.value = (
         recipe[name] for name in ("method", "k", "percent_copy", "seed")
     )
@@ -176,6 +177,70 @@ def test_targeted_pairs_are_nearer_to_multiwozs_than_random_ones(real_corpus):
     )
     assert targeted["single_domain"] == 0 and 20 < random["single_domain"] < 35
     assert targeted["pair_distance"] < random["pair_distance"]
-    assert (
-        sum(not change.values for own in mine_topic_changes(corpus["train"]).values() for change in own) > 100
-    )
+
+
+@pytest.fixture(scope="module")
+def multiwoz(real_corpus):
+    return Pool(real_corpus("multiwoz21-table"))
+
+
+def some_dialogues(pool, recipe, chain):
+    "A twentieth of what the recipe makes, with the parts of each."
+    draws = pool.draws(recipe["seed"], 0, chain)
+    made = make_recipe(**recipe, chain=chain)
+    numbers = range(recipe["seed"] % 20, len(pool.dialogues), 20)
+    return [made.make(pool, number, 0, draws[number].tolist()) for number in numbers]
+
+
+@settings(max_examples=20)
+@given(RECIPES, st.integers(2, 4))
+def test_a_new_goal_replaces_the_old_one_in_its_domain_and_no_other(multiwoz, recipe, chain):
+    repeats = 0
+    for dialogue, parts in some_dialogues(multiwoz, recipe | {"method": "random"}, chain):
+        turns, goals = iter(dialogue.turns), {}
+        for part in parts:
+            (domain,) = openings(part.dialogue)
+            repeats += domain in goals
+            for own in part.dialogue.turns[: part.length]:
+                goals[domain] = own.state
+                assert next(turns).state == dict(ChainMap(*goals.values()))
+    assert repeats > 10
+
+
+# Spellings of MultiWOZ's values that its labels do not have. The mining knows none of them beforehand.
+OTHER_SPELLINGS = re.compile(
+    r"\b(center|downtown|wi-?fi|internet|parking|inexpensive|upscale|cheap\w*|moderately|guest ?houses?|noon"
+    r"|(north|south|east|west)ern|museums|colleges|theaters?|churches|parks|pools?|two|three|four|tomorrow)\b"
+)
+
+
+@pytest.fixture(scope="module")
+def values(real_corpus):
+    counts = count_values(real_corpus("multiwoz21-table")["train"])
+    common = {value for own in counts.values() for value in own if own[value] > 2}
+    return common - {"yes", "no", "hotel", "restaurant"}
+
+
+@settings(max_examples=10)
+@given(RECIPES)
+def test_a_topic_change_names_its_labelled_values_and_no_others(multiwoz, values, recipe):
+    for dialogue, (first, last) in some_dialogues(multiwoz, recipe | {"method": "targeted"}, 2):
+        before, change, reply = dialogue.turns[first.length - 1 : first.length + 2]
+        assert change.source["user"].dialogue == last.change.dialogue.id
+        text = f"{change.user} {reply.system}"
+        for slot, value in sorted(
+            change.state.items() - before.state.items(), key=lambda pair: -len(pair[1])
+        ):
+            assert value == next(turn.state[slot] for turn in last.dialogue.turns if slot in turn.state)
+            assert value in text
+            text = text.replace(value, "#", 1)
+        assert not OTHER_SPELLINGS.search(text) and not re.search("[0-9]", text)
+        assert [value for value in values if f" {value} " in f" {text} "] == []
+
+
+def test_multiwoz_gives_many_topic_changes(multiwoz):
+    recipe, draws = make_recipe(method="targeted", k=1, percent_copy=60, seed=0), multiwoz.draws(0, 0, 2)
+    changes = [
+        recipe.make(multiwoz, number, 0, each.tolist())[1][1].change for number, each in enumerate(draws)
+    ]
+    assert len({(change.dialogue.id, change.index) for change in changes}) > 3 * 138

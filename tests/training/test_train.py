@@ -66,7 +66,7 @@ def test_the_test_split_has_no_part_in_training(small_corpus, brief, tmp_path):
     first = dst.train(small_corpus, out=tmp_path / "first", **brief)
     second = dst.train(dst.Corpus(small_corpus.splits | {"test": [odd]}), out=tmp_path / "second", **brief)
     assert first.history.equals(second.history)
-    with pytest.warns(dst.DstWarning, match="never came up in training count as wrong: animal"):
+    with pytest.warns(dst.DstWarning, match="never came up in training.* count as wrong: animal"):
         assert second.evaluate("test").jga == 0
 
 

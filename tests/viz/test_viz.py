@@ -3,9 +3,11 @@
 import base64
 import csv
 import html
+import json
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from matplotlib.figure import Figure
@@ -46,7 +48,7 @@ def results(folder):
 def test_the_report_is_self_contained_and_keeps_text_as_text(folder, tmp_path):
     page = dst.report(folder, export=tmp_path).read_text(encoding="utf-8")
     assert page.count("<script>") == 1 and html.escape(AWKWARD) in page and "First wrong turn" in page
-    assert not re.search(r'(src|href)="(?!data:)', page)
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
     pictures = [base64.b64decode(each).decode() for each in re.findall(r'base64,([^"]+)"', page)]
     assert len(pictures) == len(list(tmp_path.glob("*.pdf"))) == 7
     assert sum(html.escape(AWKWARD) in picture for picture in pictures) == 3
@@ -110,6 +112,29 @@ def test_the_error_browser_filters_and_shows_two_runs(folder, results):
     assert "unseen value" in page.value and "carried on" in page.value and "% sure" in page.value
     filters.children[0].value = "area"
     assert page.value == "No dialogue has such a mistake."
+
+
+def test_the_error_browser_shows_the_mistakes_that_two_systems_share(tmp_path):
+    gold = {"a": "1", "b": "2"}
+    states = {"one": [{"a": "1"}, {"b": "2"}, gold], "other": [{"a": "1"}, gold, {}]}
+    for name, own in states.items():
+        rows = [{"dialogue_id": f"d{n}", "turn": 0, "predicted": own[n], "gold": gold} for n in range(3)]
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    filters, slider, page = dst.explore_errors(tmp_path / "one.jsonl", tmp_path / "other.jsonl").children
+    assert {each.label for each in filters.children if hasattr(each, "label")} == {"any"}
+    for number, made_by in enumerate(["both", "only one", "only other"]):
+        filters.children[3].value = made_by
+        assert slider.children[0].max == 1 and f"Dialogue d{number}" in page.value
+        assert ("wrong in both" in page.value) == (made_by == "both")
+
+
+def test_many_conditions_are_drawn_as_small_multiples():
+    results = dst.Results.load(Path(__file__).parents[2] / "nbs" / "studies" / "out_of_task")
+    conditions = len(results.summary().query("setup == setup.iloc[0]"))
+    panels = [set(ax.get_legend_handles_labels()[1]) for ax in dst.plots.training_curves(results).axes]
+    assert max(len(names - {"end of MTL"}) for names in panels) == 3
+    assert len(set.union(*panels) - {"end of MTL"}) == conditions == 10
+    assert "squad (4,719 of 130,319 rows)" in " ".join(dst.plots.differences(results).get_supxlabel().split())
 
 
 def test_typing_to_a_tracker(trained, demo):
