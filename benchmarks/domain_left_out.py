@@ -26,7 +26,7 @@ def left_out(corpus: dst.Corpus, domain: str, out: Path) -> Scores:
         return {slot: value for slot, value in (state or {}).items() if domain_of(slot) == domain}
 
     others = dst.Corpus({"train": [each for each in corpus["train"] if not is_about(each)]})
-    run = dst.train(others, out=out / domain, preset="few-shot", use_dev="no", epochs=1, epoch_steps=1000)
+    run = dst.train(others, out=out / domain, preset="few-shot", use_dev="no", epochs=1, epoch_steps=500)
     tracker = run.tracker.with_slots(
         {"slots": {slot: {} for slot in corpus.slots if domain_of(slot) == domain}}
     )

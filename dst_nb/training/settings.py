@@ -187,7 +187,7 @@ class AuxiliarySettings(TrainingSettings):
 AUXILIARY_SETTINGS = ("aux", "scheme", "aux_rows", "aux_encoding", "shuffle_aux_labels")
 SCHEME_SETTINGS = {"mtl": ("mtl_epochs",), "itft": ("itft_epochs", "itft_learning_rate", "itft_seed")}
 
-# %% ../../nbs/api/training/01_settings.ipynb #f9b37657
+# %% ../../nbs/api/training/01_settings.ipynb #67f2ace2
 # pydantic's own `schema` is a deprecated method, which we do not use.
 with warnings.catch_warnings(action="ignore", category=UserWarning):
 
@@ -231,11 +231,8 @@ class TrackerRunSettings(SchemaSettings, TrackerSettings):
         False, description="Sum the tracker's loss over a batch; the auxiliary loss is always a mean."
     )
     freeze_embeddings: bool = Field(True, description="Leave the subword embeddings as pretrained.")
-    frozen_share: Annotated[float, Before(0.0)] = Field(
-        0.0,
-        ge=0,
-        le=1,
-        description="The share of the encoder's layers, from the lowest, that are not trained.",
+    few_turns: Annotated[int, Before(0)] = Field(
+        0, ge=0, description="With fewer training turns than this, training is shorter and gentler."
     )
     attention_dropout: bool = Field(False, description="Keep the encoder's dropout on attention weights.")
     slot_value_dropout: float = Field(
@@ -316,7 +313,7 @@ class Presets:
             return dict(self.changes[preset])
         return self.changes[preset] | self.for_corpus(preset, corpus)
 
-# %% ../../nbs/api/training/01_settings.ipynb #227f9ea8
+# %% ../../nbs/api/training/01_settings.ipynb #2f9bf1fa
 def _tracker_for_corpus(preset: str, corpus: Corpus) -> Values:
     if preset == "few-shot":
         return {}
@@ -338,9 +335,10 @@ TRACKER_PRESETS = Presets(
             "use_dev": "auto",
             "dev_dialogues": 200,
             "epochs": 4,
-            "learning_rate": 1e-4,
-            "head_learning_rate": 1e-3,
-            "frozen_share": 0.5,
+            "min_epoch_steps": 120,
+            "learning_rate": 2e-4,
+            "head_learning_rate": 3e-3,
+            "few_turns": 500,
             "known_value_bonus": 4.0,
             "act_dropout": 0.0,
         },

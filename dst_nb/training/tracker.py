@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TRACKER', 'new_model', 'new_trainer', 'TrackerKind', 'Run', 'train']
 
-# %% ../../nbs/api/training/09_tracker.ipynb #b1926b52
+# %% ../../nbs/api/training/09_tracker.ipynb #8c9a3378
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -40,6 +40,7 @@ from .evaluation import BaseRun, evaluate_run
 from .kinds import Evaluation, ModelKind, RunSpec, Training
 from .runs import train_model
 from .settings import FIRST_TRACKER_PRESETS, TRACKER_PRESETS, TrackerRunSettings, Values
+from .small_data import training_strength, with_strength
 from .tracker_studies import TrackerInStudies
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
     from dst_nb.models.trippy import TripPyPredictor
     from dst_nb.training.loop import Trainer
 
-# %% ../../nbs/api/training/09_tracker.ipynb #6bb67943
+# %% ../../nbs/api/training/09_tracker.ipynb #62664e9e
 def _trained_encoder(run: Path, settings: TrackerRunSettings) -> "Encoder":
     "The encoder of a run's tracker, in full precision and without its heads."
     from dst_nb.models.encoder import empty_encoder
@@ -71,7 +72,6 @@ def _new_encoder(settings: TrackerRunSettings) -> "Encoder":
             encoder = load_encoder(settings.encoder, settings.precision, settings.attention_dropout)
     settings.check_length(encoder.max_length)
     encoder.transformer.get_input_embeddings().requires_grad_(not settings.freeze_embeddings)
-    encoder.freeze_lower_layers(settings.frozen_share)
     return encoder
 
 
@@ -85,6 +85,7 @@ def new_model(
     from dst_nb.models.trippy import TripPy, TripPyPredictor
 
     encoder = _new_encoder(settings)
+    encoder.freeze_lower_layers(0.8 * (1 - training_strength(settings, dialogues)))
     schema = learn_schema(dialogues, settings, settings.given_schema())
     with seeded(settings.seed, "heads"):
         if settings.network == "trippy":
@@ -97,7 +98,7 @@ def new_model(
     pretrained = pretrained_record(settings.encoder, describer.digest)
     return SchemaPredictor(network, schema, describer.slots([schema]), pretrained)
 
-# %% ../../nbs/api/training/09_tracker.ipynb #49eba0d5
+# %% ../../nbs/api/training/09_tracker.ipynb #d70770c3
 def new_trainer(
     model: "TripPyPredictor | SchemaPredictor",
     dialogues: Sequence[Dialogue],
@@ -111,6 +112,7 @@ def new_trainer(
     from dst_nb.training.out_of_task import with_task
 
     network = model.network
+    settings = with_strength(settings, training_strength(settings, dialogues))
     examples = TrainingExamples(
         featuriser_for(network.encoder.tokenizer, settings, model.schema),
         model.schema,

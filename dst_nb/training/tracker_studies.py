@@ -6,7 +6,7 @@
 __all__ = ['TREATMENT_SETTINGS', 'baseline_and_rival', 'first_phase_name', 'characters_read', 'rows_of_scores',
            'TrackerInStudies']
 
-# %% ../../nbs/api/training/08_tracker_studies.ipynb #f512c083
+# %% ../../nbs/api/training/08_tracker_studies.ipynb #39ce6e3d
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
@@ -23,6 +23,7 @@ from ..metrics.scores import TITLES, Scores, by_novelty, value_counts
 from ..metrics.scoring import score
 from .kinds import InStudies, Rows, RunSpec
 from .settings import AUXILIARY_SETTINGS, SCHEME_SETTINGS, TrackerRunSettings, Values
+from .small_data import training_strength
 
 # %% ../../nbs/api/training/08_tracker_studies.ipynb #f0ca6015
 TREATMENT_SETTINGS = (*AUXILIARY_SETTINGS, *SCHEME_SETTINGS["mtl"], *SCHEME_SETTINGS["itft"])
@@ -36,7 +37,7 @@ def baseline_and_rival(changes: Values) -> list[Values]:
     used = (*AUXILIARY_SETTINGS, *SCHEME_SETTINGS.get(changes["scheme"], ()))
     return [baseline, baseline | {name: value for name, value in changes.items() if name in used}]
 
-# %% ../../nbs/api/training/08_tracker_studies.ipynb #da0a071c
+# %% ../../nbs/api/training/08_tracker_studies.ipynb #67a93f9d
 _OF_FIRST_PHASE = {"encoder", "aux", "itft_epochs", "itft_learning_rate", "head_learning_rate", "warmup"}
 _OF_FIRST_PHASE |= {"weight_decay", "max_gradient_norm", "batch_size", "accumulation_steps", "max_length"}
 _OF_FIRST_PHASE |= {"freeze_embeddings", "attention_dropout", "output_dropout", "precision"}
@@ -48,7 +49,7 @@ def first_phase_name(spec: RunSpec[TrackerRunSettings]) -> str:
     data = spec.record["fingerprints"]
     seed = settings.seed if settings.itft_seed is None else settings.itft_seed
     key = [seed, data["aux"], data.get("init_from"), spec.record["encoder_digest"], spec.record["code"]]
-    key += [settings.frozen_share] if settings.frozen_share else []
+    key += [training_strength(settings, spec.training)] if settings.few_turns else []
     key += [data["starter"]] if "starter" in data else []
     key += sorted(settings.model_dump(include=_OF_FIRST_PHASE).items())
     return hashlib.sha256(repr(key).encode()).hexdigest()[:16]

@@ -31,7 +31,7 @@ PUBLISHED = pd.DataFrame(
     index=pd.Index([78, 394, 788], name="dialogues"),
 )
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #25fa9b5b
+# %% ../../nbs/api/viz/10_few_shot.ipynb #eb02be2b
 _SIZES = ["train_share", "train_dialogues", "train_ids"]
 
 
@@ -39,6 +39,7 @@ def tracker_names(runs: pd.DataFrame) -> "pd.Series[str]":
     "For each run, a name that says nothing of how many dialogues it had."
     start = runs["starter"].map(lambda starter: ", pre-trained" if starter else ", not pre-trained")
     names = ("schema network" + start).where(runs["network"] == "schema", "TripPy")
+    names += runs["schema"].map(lambda schema: ", given a schema" if schema else "")
     if runs["encoder"].nunique() > 1:
         names += ", " + runs["encoder"].map(lambda name: PurePath(name).name)
     setups = runs.groupby([names, "corpus", *_SIZES], dropna=False)["setup"].transform("nunique")
