@@ -75,7 +75,7 @@ def answer(runs: pd.DataFrame, metric: str) -> Answer:
         f"{_named(row)} (95% interval {row['low']:+.{places}f} to {row['high']:+.{places}f}, {_seeds(row)})."
     )
 
-# %% ../../nbs/api/studies/09_answers.ipynb #66f56968
+# %% ../../nbs/api/studies/09_answers.ipynb #d2ac13e3
 _TRAINING_ROWS = {"squad": 130_319, "cola": 8_551, "sst2": 67_349, "mrpc": 3_668, "qqp": 363_846}
 _TRAINING_ROWS |= {"mnli": 392_702, "qnli": 104_743, "rte": 2_490, "wnli": 635}
 
@@ -91,4 +91,4 @@ def sample_note(rows: pd.DataFrame) -> str:
         for task, used in sizes
         if task in _TRAINING_ROWS and used < 0.95 * _TRAINING_ROWS[task]
     ]
-    return f"Trained on a sample of {' and of '.join(samples)}." if samples else ""
+    return f"The auxiliary data is a sample for {' and '.join(samples)}." if samples else ""

@@ -54,14 +54,14 @@ def _markdown(table: pd.DataFrame) -> str:
     escaped = [[regex.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", cell) for cell in line] for line in lines]
     return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
 
-# %% ../../nbs/api/viz/08_tables.ipynb #c600d441
+# %% ../../nbs/api/viz/08_tables.ipynb #78af747a
 _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"}
 _ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 _ESCAPES |= {"±": r"$\pm$", "α": r"$\alpha$", "\u2192": r"$\rightarrow$", "\u2212": "$-$"}
 _ESCAPES |= {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a line break, they would be its options
 _NUMBER = regex.compile(r"[-+<\[]?[0-9][-+0-9.,±*\] ]*")
-_BOXED = r"\begingroup\small\setlength{\tabcolsep}{3.5pt}\sbox0{"
+_BOXED = r"\setlength{\tabcolsep}{3pt}\sbox0{"
 _FITTED = r"""\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi
 \noindent\usebox0\endgroup"""
 
@@ -91,7 +91,7 @@ def _latex(table: pd.DataFrame) -> str:
     is_grouped = len(header) > 4 and len(set(names)) < len(names) and max(map(len, names)) > 15
     first = 1 if is_grouped else 0
     sides = [_side([row[place] for row in rows]) for place in range(first, len(header))]
-    width = 24 if len(header) > 4 else 60
+    width = 20 if len(header) > 4 else 60
 
     def line(cells: list[str], width: int, anchor: str) -> str:
         pairs = zip(cells[first:], sides, strict=True)
@@ -105,7 +105,8 @@ def _latex(table: pd.DataFrame) -> str:
         if is_new and is_grouped:
             lines.append(rf"\multicolumn{{{len(sides)}}}{{@{{}}l}}{{\emph{{{_escaped(row[0])}}}}} \\")
         lines.append(line(row, width, "t"))
-    opening = _BOXED + r"\begin{tabular}{@{}" + "".join(sides) + "@{}}"
+    size = r"\footnotesize" if len(sides) > 7 else r"\small"
+    opening = rf"\begingroup{size}" + _BOXED + r"\begin{tabular}{@{}" + "".join(sides) + "@{}}"
     return "\n".join([opening, *lines, r"\bottomrule", r"\end{tabular}}%", _FITTED])
 
 # %% ../../nbs/api/viz/08_tables.ipynb #45cc583b
