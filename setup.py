@@ -9,7 +9,7 @@ from setuptools.command.build_py import build_py
 parser = ConfigParser()
 parser.read("settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
-lab, cluster = (settings[f"{extra}_requirements"].split() for extra in ("lab", "cluster"))
+lab, cluster, onnx = (settings[f"{extra}_requirements"].split() for extra in ("lab", "cluster", "onnx"))
 
 
 class BuildWithNotebooks(build_py):
@@ -40,7 +40,8 @@ setup(
     extras_require={
         "lab": lab,
         "cluster": cluster,
-        "dev": lab + cluster + settings["dev_requirements"].split(),
+        "onnx": onnx,
+        "dev": lab + cluster + onnx + settings["dev_requirements"].split(),
     },
     cmdclass={"build_py": BuildWithNotebooks},
     entry_points={"console_scripts": settings["console_scripts"].split()},

@@ -2,11 +2,12 @@
 
 Usage: make docs
 
-nbdev turns each notebook's title into front matter and removes its directives, and Quarto renders the result.
+nbdev turns each notebook's title into front matter, and Quarto renders the result.
 `nbdev_docs` itself would hide the code that the chapters explain, and leave out the manual that they link to.
 """
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -28,6 +29,8 @@ def stage_notebook(source: Path, target: Path) -> None:
 
     processor = NBProcessor(source, [FrontmatterProc])
     processor.process()
+    for cell in processor.nb.cells:
+        cell.source = re.sub(r"\A#\|.*\n?", "", cell.source)
     target.parent.mkdir(parents=True, exist_ok=True)
     write_nb(processor.nb, target)
 

@@ -38,7 +38,7 @@ def _parse_filter(pairs: list[str]) -> dict[str, list[str]]:
         only.setdefault(name.strip(), []).extend(value.strip() for value in values.split(","))
     return only
 
-# %% ../../nbs/api/cli/03_studying.ipynb #f2a2e6a1
+# %% ../../nbs/api/cli/03_studying.ipynb #8a5c1903
 def _parse_shard(text: str) -> tuple[int, int]:
     if not (found := re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)):
         raise DstError(f"--shard takes I/N, such as 2/8 for the second job of eight, and got {text!r}.")
@@ -66,6 +66,7 @@ def study(
     ] = None,
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
+    device: DeviceOption = None,
 ) -> None:
     "Run what is missing of a grid of runs."
     job = None if shard is None else _parse_shard(shard)
@@ -83,7 +84,7 @@ def study(
         raise DstError("Give the study a folder with --out, or only list its runs with --dry-run.")
     if drop_weights:
         loaded.keep_weights = False
-    results = loaded.run(out, only=part, shard=job, client=scheduler)
+    results = loaded.run(out, only=part, shard=job, client=scheduler, device=device)
     tables = {
         name: json.loads(table.to_json(orient="records"))
         for name, table in (("summary", results.summary()), ("compare", results.compare()))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['data', 'train', 'evaluate', 'track', 'score']
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #72671c12
+# %% ../../nbs/api/cli/02_tracking.ipynb #59be08a0
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,8 +13,12 @@ import typer
 
 import dst_nb as dst
 from dst_nb.cli.arguments import (
+    BlankOption,
+    CarryOption,
     ChangesOption,
+    ColumnsOption,
     CorpusArgument,
+    DeviceOption,
     EncodingOption,
     JsonOption,
     RunArgument,
@@ -22,28 +26,37 @@ from dst_nb.cli.arguments import (
     check_output,
     parse_settings,
     show,
+    table_options,
 )
 from ..core.errors import DstError, warn
+from ..core.runtime import using_device
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #3238b28e
+# %% ../../nbs/api/cli/02_tracking.ipynb #a1e7f8e7
 def data(
     corpus: CorpusArgument,
     export: Annotated[Path | None, typer.Option(help="Also convert it to this JSON Lines file.")] = None,
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
     schema: SchemaOption = None,
+    column: ColumnsOption = None,
+    carry_forward: CarryOption = False,
+    blank_unlabelled: BlankOption = False,
+    join: Annotated[list[str] | None, typer.Option(help="Add this corpus to it; repeatable.")] = None,
 ) -> None:
     "Describe a corpus: its size, its slots, their unseen values and the best reachable score."
     given = dst.Schema.load(schema) if schema else None
-    loaded = dst.load_corpus(corpus, encoding=encoding)
+    options = table_options(column, carry_forward, blank_unlabelled) | {"slots": given and given.slots}
+    parts = [dst.load_corpus(each, encoding=encoding, **options) for each in [corpus, *(join or [])]]
+    loaded = sum(parts[1:], parts[0])
     if export:
-        check_output(export, loaded)
+        for part in parts:
+            check_output(export, part)
         dst.save_corpus(loaded, export)
         typer.echo(f"Wrote {export}.", err=True)
     description = dst.describe(loaded, schema=given)
     show(description, description.to_dict(), as_json)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #cf18df7a
+# %% ../../nbs/api/cli/02_tracking.ipynb #3ba9ec19
 def train(
     corpus: CorpusArgument,
     out: Annotated[Path, typer.Option(help="The run folder: a new one, or one to resume.")],
@@ -70,6 +83,10 @@ def train(
     ] = False,
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
+    column: ColumnsOption = None,
+    carry_forward: CarryOption = False,
+    blank_unlabelled: BlankOption = False,
+    device: DeviceOption = None,
 ) -> None:
     "Train a tracker or a response generator, or resume a run that was cut off."
     from dst_nb.core.run_folder import RunFolder
@@ -86,12 +103,14 @@ def train(
     }
     settings = parse_settings(changes or [])
     settings |= {name: value for name, value in flags.items() if value is not None}
-    run = train_model(kind_named(model), corpus, out, preset, settings, restart=restart, encoding=encoding)
+    options = table_options(column, carry_forward, blank_unlabelled) | {"encoding": encoding}
+    with using_device(settings.pop("device", device)):
+        run = train_model(kind_named(model), corpus, out, preset, settings, restart=restart, **options)
     has_held_out = len(RunFolder(run.path).read()["corpus"]["splits"]) > 1
     command = f"dst-nb evaluate {out}" if has_held_out else f"dst-nb evaluate {out} --corpus OTHER_DIALOGUES"
     show(f"{run}\nScore it with: {command}", {"run": str(out), **(run.result or {})}, as_json)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #1b14ece2
+# %% ../../nbs/api/cli/02_tracking.ipynb #d39d556d
 def evaluate(
     run: RunArgument,
     corpus: Annotated[str | None, typer.Option(help="Another corpus than the one it was trained on.")] = None,
@@ -104,6 +123,7 @@ def evaluate(
     no_acts: Annotated[bool, typer.Option("--no-acts", help="Hide the system's dialogue acts.")] = False,
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
+    device: DeviceOption = None,
 ) -> None:
     "Score a run, and save its predictions in its folder."
     from dst_nb.core.run_folder import RunFolder
@@ -120,7 +140,8 @@ def evaluate(
             f"--swap-values and --no-acts do not apply to {run}, a {kind.name}'s run. Leave them out."
         )
     loaded = dst.load_corpus(corpus, encoding=encoding) if corpus else None
-    scores, saved = evaluate_run(opened, split, loaded, **options)
+    with using_device(device):
+        scores, saved = evaluate_run(opened, split, loaded, **options)
     where = f"\nThe {kind.outputs} are in {saved}." if saved else ""
     show(f"{scores}{where}", scores.to_dict() if hasattr(scores, "to_dict") else scores, as_json)
 
@@ -132,9 +153,15 @@ def track(
     split: Annotated[str | None, typer.Option(help="train, dev or test.", show_default="all")] = None,
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
+    column: ColumnsOption = None,
+    carry_forward: CarryOption = False,
+    blank_unlabelled: BlankOption = False,
+    device: DeviceOption = None,
 ) -> None:
     "Predict the states of dialogues, with or without gold."
-    loaded = dst.load_corpus(corpus, encoding=encoding)
+    loaded = dst.load_corpus(
+        corpus, encoding=encoding, **table_options(column, carry_forward, blank_unlabelled)
+    )
     dialogues = [dialogue for name in ([split] if split else loaded) for dialogue in loaded[name]]
     check_output(out, loaded)
     if len({dialogue.id for dialogue in dialogues}) < len(dialogues):
@@ -142,7 +169,7 @@ def track(
             f"Some dialogue ids of {loaded.name} repeat, and so will in {out}. "
             "If splits share them, choose one with --split."
         )
-    turns = len(dst.Tracker.load(run).track(dialogues, out=out, progress=True))
+    turns = len(dst.Tracker.load(run, device=device).track(dialogues, out=out, progress=True))
     show(f"Wrote the states of {turns:,} turns to {out}.", {"out": str(out), "turns": turns}, as_json)
 
 # %% ../../nbs/api/cli/02_tracking.ipynb #f5ae9cac
@@ -166,7 +193,7 @@ def _as_text(caption: str, table: Any) -> str:
         rows.append([title, *(_cell(name, value) for name, value in row.items())])
     return text_table(caption, ["", *(TITLES.get(name, name) for name in table.columns)], rows)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #3e7c4fbe
+# %% ../../nbs/api/cli/02_tracking.ipynb #12bf4f4e
 def score(
     predictions: Annotated[
         Path, typer.Argument(help="A file of predictions, or a run folder.", metavar="PREDICTIONS")
@@ -194,6 +221,9 @@ def score(
     ] = None,
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Compare values as written, with no normaliser.")
+    ] = False,
 ) -> None:
     "Score any tracker's predictions."
     from dst_nb.core.display import as_records
@@ -204,6 +234,7 @@ def score(
         "slot_count": slot_count,
         "common": common,
         "encoding": encoding,
+        "exact": exact,
     }
     scores = dst.score(predictions, gold, variants=variants, **options)
     parts = by or []

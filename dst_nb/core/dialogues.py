@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['State', 'Speaker', 'SPLITS', 'Span', 'Origin', 'Turn', 'Dialogue', 'slots_of', 'has_acts', 'is_labelled',
-           'without_acts', 'domain_of', 'text_of', 'fingerprint', 'sample_of', 'in_groups', 'Corpus']
+           'labelled_part', 'without_acts', 'domain_of', 'text_of', 'fingerprint', 'sample_of', 'in_groups', 'Corpus']
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #760d3ca5
+# %% ../../nbs/api/core/06_dialogues.ipynb #eec7fe52
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from random import Random
@@ -86,7 +87,7 @@ class Dialogue:
             rows.append((self.closing, "", ""))
         return html_table(f"Dialogue {self.id}", ["System", "User", "State"], rows)
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #3418cb98
+# %% ../../nbs/api/core/06_dialogues.ipynb #95fc6069
 def slots_of(dialogues: Iterable[Dialogue]) -> list[str]:
     "The slots that are filled somewhere, sorted."
     return sorted({slot for dialogue in dialogues for turn in dialogue.turns for slot in turn.state or ()})
@@ -100,6 +101,12 @@ def has_acts(dialogues: Iterable[Dialogue]) -> bool:
 def is_labelled(dialogues: Iterable[Dialogue]) -> bool:
     "Whether every turn has a state."
     return all(turn.state is not None for dialogue in dialogues for turn in dialogue.turns)
+
+
+def labelled_part(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
+    "The dialogues that have labels, or all of them if none has."
+    labelled = [each for each in dialogues if any(turn.state is not None for turn in each.turns)]
+    return labelled or list(dialogues)
 
 
 def without_acts(dialogue: Dialogue) -> Dialogue:
@@ -197,8 +204,31 @@ def _as_datasets(splits: Mapping[str, list[Dialogue]]) -> Any:
         start += len(split)
     return found
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #bbc4f4cc
+# %% ../../nbs/api/core/06_dialogues.ipynb #320337e1
 SPLITS = ("train", "dev", "test")
+
+
+def _joined(first: "Corpus", second: "Corpus") -> dict[str, list[Dialogue]]:
+    ids = {dialogue.id for split in first for dialogue in first[split]}
+    texts = {text_of(dialogue): split for split in first for dialogue in first[split]}
+    splits = {split: list(first.splits.get(split, ())) for split in SPLITS}
+    notes: dict[str, list[str]] = defaultdict(list)
+    for split in second:
+        for dialogue in second[split]:
+            if texts.get(text_of(dialogue), split) != split:
+                notes["dialogues whose text is now in two splits"].append(dialogue.id)
+            if dialogue.id in ids:
+                notes[f"ids that both have, which got {second.name}/ in front"].append(dialogue.id)
+            name = dialogue.id
+            while name in ids:
+                name = f"{second.name}/{name}"
+            splits[split].append(replace(dialogue, id=name))
+    if first.slots and second.slots and (own := sorted(set(first.slots) ^ set(second.slots))):
+        notes["slots that only one has, which count as unfilled in the other"] = own
+    if notes:
+        counts = (f"{what}: {len(found):,} ({listing(found, 3)})" for what, found in notes.items())
+        warn(f"In joining {first.name} and {second.name}, {'; '.join(counts)}.")
+    return splits
 
 
 class Corpus:
@@ -212,7 +242,9 @@ class Corpus:
         self.source: str | None = None
         self.encoding = "utf-8-sig"
         self.reader_version: int | None = None
+        self.options: dict[str, Any] = {}
         self.gold: str | None = None
+        self.release: str | None = None
         self.published_settings: dict[str, Any] = {}
 
     def __getitem__(self, split: str) -> list[Dialogue]:
@@ -235,15 +267,22 @@ class Corpus:
         return slots_of(dialogue for split in self for dialogue in self[split])
 
     def labelled(self, split: str) -> list[Dialogue]:
-        "The dialogues of `split`, every turn of which must have a state."
-        for dialogue in self[split]:
+        "The dialogues of `split` that have labels, every turn of which must have a state."
+        dialogues = labelled_part(self[split])
+        for dialogue in dialogues:
             for index, turn in enumerate(dialogue.turns):
                 if turn.state is None:
                     raise DstError(
                         f"{self.name}, {split} dialogue {dialogue.id}, turn {index} has no state. "
                         "Training and scoring need one for every turn; `track` predicts without."
                     )
-        return self[split]
+        return dialogues
+
+    def __add__(self, other: "Corpus") -> "Corpus":
+        "Both corpora in one, split by split."
+        if not isinstance(other, Corpus):
+            return NotImplemented
+        return Corpus(_joined(self, other), f"{self.name}+{other.name}")
 
     def sizes(self) -> dict[str, dict[str, int]]:
         "The number of dialogues and turns in each split."

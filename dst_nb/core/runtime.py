@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['process_count', 'is_first_process', 'source_fingerprint', 'code_fingerprint', 'warn_if_exported_again',
-           'keep_freed_memory', 'no_cycle_collection']
+           'keep_freed_memory', 'no_cycle_collection', 'asked_device', 'using_device']
 
 # %% ../../nbs/api/core/04_runtime.ipynb #dbc7731c
 import ctypes
@@ -83,3 +83,19 @@ def no_cycle_collection() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+# %% ../../nbs/api/core/04_runtime.ipynb #8ac1fcd1
+def asked_device() -> str | None:
+    "The device that was asked for, if one was."
+    return os.environ.get("DST_NB_DEVICE") or None
+
+
+@contextmanager
+def using_device(name: str | None) -> Iterator[None]:
+    "Ask for a device inside a block."
+    before = asked_device()
+    os.environ["DST_NB_DEVICE"] = str(name or before or "")
+    try:
+        yield
+    finally:
+        os.environ["DST_NB_DEVICE"] = before or ""

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['DEV_SHARE', 'corpus_path', 'load_corpus', 'with_dev']
 
-# %% ../../nbs/api/data/08_corpora.ipynb #6e55763e
+# %% ../../nbs/api/data/08_corpora.ipynb #d513d93d
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from math import ceil
 from pathlib import Path
@@ -17,13 +17,14 @@ from typing import Any
 import pandas as pd
 import regex
 
-from ..core.dialogues import SPLITS, Corpus, text_of
+from ..core.dialogues import SPLITS, Corpus, labelled_part, text_of
 from ..core.errors import DstError, unknown
 from ..core.files import PathLike
 from ..core.runtime import no_cycle_collection
+from .chats import is_chat, read_any_records
+from .columns import given_roles
 from .demo import demo_corpus
-from .jsonl import read_records
-from .multiwoz import is_woz, read_multiwoz, read_woz
+from .multiwoz import is_woz, read_multiwoz, read_woz, release_in
 from dst_nb.data.reading import (
     MAX_SLOTS,
     READER_VERSION,
@@ -46,8 +47,8 @@ from dst_nb.data.schema_guided import (
     read_sim,
     read_unified,
 )
+from .sheets import is_frame, read_frame, read_table
 from .sources import SOURCES, download, in_data_folder
-from .tables import is_frame, read_frame, read_table
 
 # %% ../../nbs/api/data/08_corpora.ipynb #0de3cad9
 def _named_split(member: Member) -> str | None:
@@ -58,10 +59,10 @@ def _named_split(member: Member) -> str | None:
 def _folder_split(member: Member) -> str:
     return SPLIT_NAMES.get(Path(member.inner or member.path.absolute()).parent.name.lower(), "train")
 
-# %% ../../nbs/api/data/08_corpora.ipynb #2765d03b
+# %% ../../nbs/api/data/08_corpora.ipynb #5b4e2d9e
 _LAYOUTS = (
     "dst_nb reads sim-M, sim-R, WOZ, MultiWOZ, Schema-Guided Dialogue and ConvLab-3 (.json), "
-    "tables (.csv, .tsv) and .jsonl"
+    "tables (.csv, .tsv, .xlsx), chat logs with `messages`, and its own .jsonl"
 )
 _LISTS = [(is_woz, read_woz), (is_sim, read_sim), (is_unified, read_unified)]
 
@@ -87,21 +88,32 @@ def _read_json(member: Member, split: str | None, beside: Sequence[Member], read
                 reader(record, _named_split(member) or "train", reading)
     elif schema_guided:
         read_schema_guided([(member, _named_split(member) or _folder_split(member))], beside, reading)
-    elif {"id", "turns"} <= records[0].keys():
-        read_records(numbered(member, records), split, reading)
+    elif (
+        {"id", "turns"} <= records[0].keys()
+        or is_chat(records[0])
+        or isinstance(records[0].get("turns"), dict)
+    ):
+        read_any_records(numbered(member, records), split, reading)
     else:
         raise unknown_layout
 
-# %% ../../nbs/api/data/08_corpora.ipynb #d2371a89
+# %% ../../nbs/api/data/08_corpora.ipynb #a6a5a943
 _LINES = (".jsonl", ".ndjson")
-_TABLES = (".csv", ".tsv")
+_TABLES = (".csv", ".tsv", ".xlsx")
+_NO_DIALOGUES = regex.compile(r"(?:ontology|schema|slot_desc).*|.*_(?:acts|db)\.json")
+
+
+def _lone_split(member: Member, reading: Reading) -> str | None:
+    "The split of a file that is called `dev.tsv` or the like. `pilot_test.csv` may be anything."
+    return SPLIT_NAMES.get(member.name.partition(".")[0]) if reading.version > 1 else None
 
 
 def _corpus_files(members: Sequence[Member], path: Path, reading: Reading) -> dict[Member, str | None]:
     "The files to read, each with the split of those dialogues that name none."
     readable = [member for member in members if member.name.endswith((".json", *_LINES, *_TABLES))]
+    readable = [member for member in readable if not member.name.endswith(".xlsx")] or readable
     if len(readable) == 1:
-        return {readable[0]: None}
+        return {readable[0]: _lone_split(readable[0], reading)}
     if data := find_member(readable, "data.json", "dialogues.json"):
         return {data: None}
     files: dict[Member, str | None] = {}
@@ -112,21 +124,26 @@ def _corpus_files(members: Sequence[Member], path: Path, reading: Reading) -> di
         remedy = f"{_LAYOUTS}, as one file or as files named train, dev and test."
         raise DstError(f"{path} has an unknown layout. {remedy}")
     for member in readable:
-        if not _named_split(member) and not member.name.endswith("_acts.json"):
+        if not _named_split(member) and not _NO_DIALOGUES.fullmatch(member.name):
             reading.note("files passed over because their names give no split", member.name)
     return files
 
-# %% ../../nbs/api/data/08_corpora.ipynb #418d902c
+# %% ../../nbs/api/data/08_corpora.ipynb #88046292
 @no_cycle_collection()
 def _read_path(path: Path, encoding: str, reading: Reading) -> None:
     members = members_of(path, encoding)
     parts = [member for member in members if regex.fullmatch(r"dialogues_\d+\.json", member.name)]
     if parts and len(members) > 1:
+        depths = {part: len(Path(str(part)).parts) for part in parts}
+        for part in parts if reading.version > 1 else []:
+            if depths[part] > min(depths.values()):  # such as the variants in SGD's repository
+                reading.note("folders of dialogues passed over for lying deeper", str(Path(str(part)).parent))
+                parts = [each for each in parts if each != part]
         read_schema_guided([(part, _folder_split(part)) for part in sorted(parts, key=str)], members, reading)
         return
     for member, split in _corpus_files(members, path, reading).items():
         if member.name.endswith(_LINES):
-            read_records(json_lines(member), split, reading)
+            read_any_records(json_lines(member), split, reading)
         elif member.name.endswith(_TABLES):
             read_table(member, split, reading, _named_split(member))
         elif len(members) == 1:  # MultiWOZ's split lists and acts then lie next to it
@@ -187,24 +204,34 @@ def _check_corpus(corpus: Corpus, place: object) -> None:
         hint = "Are values standing in for slot names?"
         raise DstError(f"{place} has {slots:,} slots, over the limit of {MAX_SLOTS:,}. {hint}")
 
-# %% ../../nbs/api/data/08_corpora.ipynb #cb521348
+# %% ../../nbs/api/data/08_corpora.ipynb #044c899c
 def load_corpus(
     source: PathLike | Corpus | pd.DataFrame | Mapping[str, Any],
     *,
     encoding: str = "utf-8-sig",
     reader_version: int = READER_VERSION,
+    columns: Mapping[str, str] | None = None,
+    slots: Iterable[str] | None = None,
+    carry_forward: bool = False,
+    blank_unlabelled: bool = False,
 ) -> Corpus:
     """Load a corpus by name, from a file, a folder or a zip, or from data in memory.
 
     That may be a `DataFrame`, a `Dataset`, or a mapping of splits to those. A `Corpus` is returned as it is.
     An earlier `reader_version` reads the data as the releases of that version did.
+
+    The other options are for tables. `columns` gives the role of a heading, as in {"Customer": "user"}, and
+    `slots` names the only columns that are slots. With `carry_forward` a blank cell keeps the value above it,
+    and with `blank_unlabelled` a dialogue whose slot cells are all blank has no labels yet.
     """
     _check_version(reader_version)
     if isinstance(source, Corpus):
         return source
     if isinstance(source, str) and source == "demo":
         return demo_corpus(reader_version)
-    reading = Reading(reader_version)
+    options: dict[str, Any] = {"columns": given_roles(columns or {}), "slots": list(slots or ())}
+    options |= {"carry_forward": carry_forward, "blank_unlabelled": blank_unlabelled}
+    reading = Reading(reader_version, options={name: value for name, value in options.items() if value})
     path = address = None
     if isinstance(source, str | os.PathLike):
         path, address = _locate(source)
@@ -216,13 +243,18 @@ def load_corpus(
     corpus.source = address
     corpus.encoding = encoding
     corpus.reader_version = reader_version
+    corpus.options = dict(reading.options)
     corpus.gold = reading.gold
+    corpus.release = reading.gold and (reading.release or release_in(address or ""))
+    split = _named_split(Member(path)) if path and path.is_file() else None
+    if split not in (None, "train") and list(corpus) == ["train"]:
+        reading.note(f"files read as training dialogues (name it {split}, or give it a `split`)", corpus.name)
     if known := SOURCES.get(corpus.name.lower()):
         corpus.published_settings = dict(known.published_settings)
     reading.report(corpus.name)
     return corpus
 
-# %% ../../nbs/api/data/08_corpora.ipynb #87279fda
+# %% ../../nbs/api/data/08_corpora.ipynb #29e771c8
 DEV_SHARE = 0.1
 
 
@@ -230,7 +262,7 @@ def with_dev(corpus: Corpus) -> Corpus:
     "The corpus as it is if it has a dev split, and otherwise a copy with one taken from train."
     if "dev" in corpus:
         return corpus
-    texts = sorted({text_of(dialogue) for dialogue in corpus["train"]})
+    texts = sorted({text_of(dialogue) for dialogue in labelled_part(corpus["train"])})
     if len(texts) < 2:
         raise DstError(
             f"The dev split of {corpus.name} is empty, and one training dialogue cannot be shared out. "

@@ -7,7 +7,7 @@ __all__ = ['MAX_BYTES', 'MULTIWOZ_SLOTS', 'SPLIT_NAMES', 'MAX_TURNS', 'MAX_CHARA
            'parse_json', 'Member', 'json_lines', 'numbered', 'members_of', 'only_one', 'find_member', 'slot_name',
            'make_state', 'split_name', 'whole_number', 'located', 'check_dialogue', 'Reading']
 
-# %% ../../nbs/api/data/01_reading.ipynb #c37c08a9
+# %% ../../nbs/api/data/01_reading.ipynb #5e593734
 import gzip
 import io
 import json
@@ -15,7 +15,7 @@ import re
 import zipfile
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -81,7 +81,7 @@ def _unpacking(name: object) -> Iterator[None]:
     except (OSError, RuntimeError, ValueError) as error:  # zipfile raises RuntimeError for a password
         raise DstError(f"Cannot read {name}: {error}") from error
 
-# %% ../../nbs/api/data/01_reading.ipynb #0f0efb13
+# %% ../../nbs/api/data/01_reading.ipynb #7b0eaa10
 @dataclass(frozen=True)
 class Member:
     "A file on the disk, or the file `inner` of the zip at `path`."
@@ -114,11 +114,18 @@ class Member:
             remedy = "Use a name such as utf-8, utf-16 or cp1252."
             raise DstError(f"Unknown encoding {self.encoding!r}. {remedy}") from error
 
+    def content(self) -> bytes:
+        "The file's bytes."
+        if str(self).lower().endswith(".gz"):  # gzip does not state a size over 4 GB
+            for size in accumulate(map(len, _chunks(self))):
+                _check_size(self, size)
+        return b"".join(_chunks(self))
+
     def json(self) -> Any:
         "The file's JSON."
         return parse_json(self.text(), str(self))
 
-# %% ../../nbs/api/data/01_reading.ipynb #f1e29ff3
+# %% ../../nbs/api/data/01_reading.ipynb #72cd0057
 def _check_size(member: Member, size: int) -> None:
     if size > MAX_BYTES:
         raise DstError(f"{member} unpacks to more than the limit of 4 GB. Split it into smaller files.")
@@ -139,10 +146,7 @@ def _chunks(member: Member) -> Iterator[bytes]:
 
 
 def _decode(member: Member) -> str:
-    if str(member).lower().endswith(".gz"):  # gzip does not state a size over 4 GB
-        for size in accumulate(map(len, _chunks(member))):
-            _check_size(member, size)
-    text = b"".join(_chunks(member)).decode(member.encoding).removeprefix("\ufeff")
+    text = member.content().decode(member.encoding).removeprefix("\ufeff")
     if "\0" in text:  # UTF-16 without a byte-order mark passes for UTF-8
         raise UnicodeError("it holds NUL characters, as UTF-16 and binary files do")
     return text
@@ -280,8 +284,8 @@ def check_dialogue(dialogue: Dialogue) -> None:
             if not 0 <= span.start < span.end <= len(turn.text(span.speaker)):
                 raise ValueError(f"the span of {span.slot} in turn {index} lies outside its utterance")
 
-# %% ../../nbs/api/data/01_reading.ipynb #db04e44f
-READER_VERSION = 1
+# %% ../../nbs/api/data/01_reading.ipynb #d2841f94
+READER_VERSION = 2
 
 
 @dataclass
@@ -292,6 +296,8 @@ class Reading:
     splits: dict[str, list[Dialogue]] = field(default_factory=lambda: defaultdict(list))
     notes: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
     gold: str | None = None
+    release: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # those of `load_corpus`, for tables
     _ids: set[tuple[str, str]] = field(default_factory=set)
 
     def note(self, what: str, example: str) -> None:

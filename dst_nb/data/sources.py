@@ -24,7 +24,7 @@ class Source:
     files: dict[str, str | None]
     published_settings: dict[str, float] = field(default_factory=dict)  # Heck et al.'s, for this corpus alone
 
-# %% ../../nbs/api/data/02_sources.ipynb #6d86e109
+# %% ../../nbs/api/data/02_sources.ipynb #a88f4791
 _GITHUB = "https://raw.githubusercontent.com"
 _SIM = f"{_GITHUB}/google-research-datasets/simulated-dialogue/9c5752ffa60d00c58efe52ce2ec6a29f2c2bb47b"
 _MULTIWOZ = f"{_GITHUB}/budzianowski/multiwoz/fe0c8e65cfcd8462bd33c86e35f21addc84ca82b/data/"
@@ -66,13 +66,16 @@ SOURCES = {
         },
     ),
     "multiwoz20": Source(_MULTIWOZ, {"MultiWOZ_2.0.zip": None}),
-    "multiwoz21": Source(_MULTIWOZ, {"MultiWOZ_2.1.zip": None}),
+    "multiwoz21": Source(
+        _MULTIWOZ, {"MultiWOZ_2.1.zip": "8db3f6afe591383b8523b271f07727693e73012ecce47f3ac7987191e09b7523"}
+    ),
     "multiwoz22": Source(f"{_MULTIWOZ}MultiWOZ_2.2/", dict.fromkeys(["dialog_acts.json", *_NUMBERED])),
     "sgd": Source(
         f"{_GITHUB}/google-research-datasets/dstc8-schema-guided-dialogue/{_SGD}/", dict.fromkeys(_SGD_FILES)
     ),
     "multiwoz21-table": Source(
-        f"{_GITHUB}/smartyfh/DST-STAR/0ce04f5b77a8c853c5de625a1efb755f1854c1e4/data/", {"mwz2.1.zip": None}
+        f"{_GITHUB}/smartyfh/DST-STAR/0ce04f5b77a8c853c5de625a1efb755f1854c1e4/data/",
+        {"mwz2.1.zip": "8e6b53f2387395d34a24bc48436008ae1c4f97137b5174012c07cd63ad023247"},
     ),
 }
 

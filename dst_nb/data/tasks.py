@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Row', 'TASK_FILES', 'TASKS', 'Classification', 'Question', 'AuxiliaryTask', 'task_name', 'load_task']
 
-# %% ../../nbs/api/data/09_tasks.ipynb #541e3259
+# %% ../../nbs/api/data/09_tasks.ipynb #e8f91ecf
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from random import Random
@@ -19,7 +20,7 @@ from ..core.text import fold
 from .demo import phrase
 from .reading import Member, find_member, json_lines, located, members_of, numbered, whole_number
 from .sources import in_data_folder
-from .tables import read_cells
+from .tables import nested_cell, read_cells
 
 # %% ../../nbs/api/data/09_tasks.ipynb #b74e2aec
 @dataclass(frozen=True, slots=True)
@@ -121,42 +122,64 @@ def _demo_pair(random: Random) -> Classification:
     sentence, question, answers = random.choice(facts)
     return Classification((asked, phrase(sentence, random, phrase(answers, random))), int(question == asked))
 
-# %% ../../nbs/api/data/09_tasks.ipynb #d7c2eef7
+# %% ../../nbs/api/data/09_tasks.ipynb #afcf4fa4
 def _answers(record: dict[str, Any]) -> list[tuple[str, Any]]:
     "The text of each answer, and its offset if one is given."
     answers = record.get("answers")
     if answers is None:
         return [(record["answer"], record.get("answer_start"))] if record["answer"] else []
+    if isinstance(answers, str):
+        answers = nested_cell(answers or "[]", "answers")
     if isinstance(answers, dict):
         return list(zip(answers["text"], answers["answer_start"], strict=True))
     return [(answer["text"], answer.get("answer_start")) for answer in answers]
 
 
-def _question(record: dict[str, Any]) -> Question:
+def _question(record: dict[str, Any], moved: list[str] | None = None) -> Question:
+    "An answer that is not at its offset is taken from the nearest place, and its question added to `moved`."
     context = record["context"]
+    name = f"question {record.get('id') or repr(record['question'])}"
     places = []
     for text, offset in _answers(record):
         start = context.find(text) if offset in (None, "") else whole_number(offset, "answer_start")
-        if start < 0:
-            raise ValueError(f"the answer {text!r} is not in the context")
+        if text not in context:
+            raise ValueError(f"the answer {text!r} to {name} is not in the context")
         if not context.startswith(text, start):
-            raise ValueError(f"the answer {text!r} is not in the context at {start}")
+            starts = [match.start() for match in re.finditer(re.escape(text), context)]
+            start = min((abs(each - start), each) for each in starts)[1]
+            if moved is not None:
+                moved.append(name)
         places.append((start, start + len(text)))
     if not (isinstance(context, str) and isinstance(record["question"], str)):
         raise ValueError("its context and its question must be text")
     return Question(record["question"], context, tuple(places))
 
-# %% ../../nbs/api/data/09_tasks.ipynb #8e039f9c
+# %% ../../nbs/api/data/09_tasks.ipynb #f0fce92b
+def _questions(records: Iterable[tuple[str, Any]], place: str) -> list[Row]:
+    rows: list[Row] = []
+    moved: list[str] = []
+    for line, record in records:
+        with located(line):
+            rows.append(_question(record, moved))
+    if moved:
+        warn(
+            f"In {place}, answers that were not at their answer_start, and were taken from the nearest place "
+            f"that has them: {len(moved):,} ({listing(moved, 3)})."
+        )
+    return rows
+
+
 def _squad_rows(member: Member, content: Any) -> list[Row]:
     with located(str(member)):
-        return [
-            _question(question | {"context": paragraph["context"]})
+        records = [
+            (str(member), question | {"context": paragraph["context"]})
             for article in content["data"]
             for paragraph in article["paragraphs"]
             for question in paragraph["qas"]
         ]
+    return _questions(records, str(member))
 
-# %% ../../nbs/api/data/09_tasks.ipynb #8fbd68cd
+# %% ../../nbs/api/data/09_tasks.ipynb #a6b5b2ea
 _MAX_CLASSES = 1000
 _TEXT_NAMES = ("text", "sentence", "question", "premise", "hypothesis")
 
@@ -172,6 +195,19 @@ def _text_columns(columns: list[str], place: str) -> list[str]:
     return texts
 
 
+def _with_labels(records: list[tuple[str, Any]], place: str) -> list[tuple[str, Any]]:
+    "The records without those that the Hub marks as unlabelled. In a scale such as -1, 0, 1 that is a class."
+    labels = [str(record.get("label")) if isinstance(record, dict) else "" for _, record in records]
+    others = set(labels) - {"-1"}
+    if "-1" not in labels or "0" not in others or not all(map(str.isdigit, others)):
+        return records
+    if others <= {"0", "1"}:
+        warn(f"In {place}, -1 is read as a class. If it means unlabelled, as on the Hub, remove those rows.")
+        return records
+    warn(f"In {place}, rows left out because the label -1 means unlabelled: {labels.count('-1'):,}.")
+    return [record for record, label in zip(records, labels, strict=True) if label != "-1"]
+
+
 def _own_rows(records: list[tuple[str, Any]], place: str) -> tuple[list[Row], int]:
     "The rows, and the number of classes. The first record decides the kind of task."
     first_line, first = records[0]
@@ -179,13 +215,10 @@ def _own_rows(records: list[tuple[str, Any]], place: str) -> tuple[list[Row], in
         columns = list(first.keys())
     rows: list[Row] = []
     if {"question", "context"} <= set(columns) and "label" not in columns:
-        for line, record in records:
-            with located(line):
-                rows.append(_question(record))
-        return rows, 0
+        return _questions(records, place), 0
     names = _text_columns(columns, place)
     classes: dict[str, int] = {}
-    for line, record in records:
+    for line, record in _with_labels(records, place):
         with located(line):
             if record["label"] in ("", None) or not "".join(record[name] for name in names):
                 raise ValueError("its label or its text is empty")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['oov_rates', 'label_ceiling', 'audit', 'audit_lines', 'Description', 'describe']
 
-# %% ../../nbs/api/metrics/06_description.ipynb #d90097f1
+# %% ../../nbs/api/metrics/06_description.ipynb #e9be734c
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ from typing import Any
 
 import pandas as pd
 
-from ..core.dialogues import Corpus, Dialogue, has_acts, is_labelled, slots_of, text_of
+from ..core.dialogues import Corpus, Dialogue, has_acts, is_labelled, labelled_part, slots_of, text_of
 from ..core.display import as_records, format_percent, html_table, text_table
 from ..core.errors import listing
 from ..core.files import PathLike
 from ..core.text import DONTCARE, normalise, normalise_state
 from ..data.corpora import load_corpus
 from .predictions import Prediction
-from .scores import score_predictions
+from .scores import gold_name, score_predictions
 from ..preprocessing.labels import Labeller, decode_labels
 from dst_nb.preprocessing.schema import (
     LabelRules,
@@ -118,7 +118,7 @@ def audit_lines(found: dict[str, Any]) -> list[list[str]]:
         findings["slots of the schema with no label"] = _counted(found["unlabelled_slots"])
     return [[check, finding or "none"] for check, finding in findings.items()]
 
-# %% ../../nbs/api/metrics/06_description.ipynb #8471f7fd
+# %% ../../nbs/api/metrics/06_description.ipynb #5bcc2013
 @dataclass(frozen=True, repr=False, eq=False)
 class Description:
     "A corpus in two tables, and its `checks`. The OOV rates are those of `oov_split`."
@@ -156,6 +156,12 @@ class Description:
 
     def _checks(self) -> list[list[str]]:
         lines = audit_lines(self.checks)
+        if counts := [
+            f"{count:,} in {split}" for split, count in self.checks["unlabelled_dialogues"].items() if count
+        ]:
+            lines.append(["dialogues without labels", ", ".join(counts)])
+        if self.checks["gold"]:
+            lines.append(["gold", self.checks["gold"]])
         if "train" in self.splits.index and "dev" not in self.splits.index:
             lines.append(
                 ["no dev split", "training holds out a tenth of train, unless use_dev says otherwise"]
@@ -170,25 +176,31 @@ class Description:
         tables = [self._split_table(), self._slot_table(), ("Checks", [], self._checks())]
         return "".join(html_table(*table) for table in tables)
 
-# %% ../../nbs/api/metrics/06_description.ipynb #479d73ac
+# %% ../../nbs/api/metrics/06_description.ipynb #9bdfacf6
 def describe(
     corpus: Corpus | PathLike, *, schema: Schema | PathLike | Mapping[str, Any] | None = None
 ) -> Description:
     "A corpus's counts, OOV rates and ceiling under `default`'s labels, and its fit to a `schema`."
     given = None if schema is None else Schema.load(schema)
-    corpus = load_corpus(corpus)
-    labelled = [split for split in corpus if is_labelled(corpus[split])]
-    training = corpus["train"] if "train" in labelled else []
+    corpus = load_corpus(corpus, slots=given and given.slots)
+    parts = {split: labelled_part(corpus[split]) for split in corpus}
+    labelled = [split for split in corpus if is_labelled(parts[split])]
+    training = parts["train"] if "train" in labelled else []
     measured = labelled if training else []
     rules = LabelRules(history_turns=usual_history(slots_of(training)))
     labeller = Labeller(learn_schema(training, rules, given), rules)
-    ceilings = {split: label_ceiling(corpus[split], labeller) for split in measured}
+    ceilings = {split: label_ceiling(parts[split], labeller) for split in measured}
     splits = pd.DataFrame.from_dict(corpus.sizes(), orient="index")
     splits["ceiling_jga"] = [ceilings.get(split) for split in corpus]
     oov_split = next((split for split in ("test", "dev") if split in measured), None)
-    rates = oov_rates(training, corpus[oov_split] if oov_split else [], corpus.slots)
+    rates = oov_rates(training, parts[oov_split] if oov_split else [], corpus.slots)
     acts = any(has_acts(corpus[split]) for split in corpus)
     checks = audit(corpus)
+    unlabelled = {split: len(corpus[split]) - len(parts[split]) for split in corpus}
+    checks["unlabelled_dialogues"] = unlabelled | {
+        split: len(corpus[split]) for split in corpus if split not in labelled
+    }
+    checks["gold"] = gold_name(corpus)
     if given is not None:
         checks["disallowed_labels"] = disallowed_labels(
             (each for split in corpus for each in corpus[split]), given

@@ -38,7 +38,7 @@ def _states(prediction: Prediction, variants: Variants) -> tuple[State, State]:
             predicted[slot] = value
     return predicted, gold
 
-# %% ../../nbs/api/metrics/02_mistakes.ipynb #e4f258f9
+# %% ../../nbs/api/metrics/02_mistakes.ipynb #58e37528
 @dataclass(frozen=True, slots=True)
 class Compared:
     "A turn's two states, normalised. `dialogue` counts from 0."
@@ -53,15 +53,18 @@ class Compared:
         return {slot for slot, _ in self.gold.items() ^ self.predicted.items()}
 
 
-def compared(predictions: Iterable[Prediction], variants: Variants | None = None) -> list[Compared]:
-    "The states of predictions that come dialogue by dialogue, with their turns in order."
+def compared(
+    predictions: Iterable[Prediction], variants: Variants | None = None, exact: bool = False
+) -> list[Compared]:
+    "The states of predictions that come dialogue by dialogue, in order. `exact` leaves them as written."
     turns = []
     dialogue = -1
     previous = None
     for each in predictions:
         if previous is None or each.dialogue_id != previous.dialogue_id or each.turn <= previous.turn:
             dialogue += 1
-        turns.append(Compared(dialogue, each.turn, *_states(each, variants or {})))
+        states = _states(each, variants or {})
+        turns.append(Compared(dialogue, each.turn, *((each.predicted, each.gold or {}) if exact else states)))
         previous = each
     return turns
 

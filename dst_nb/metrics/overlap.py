@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Grams', 'Sets', 'count_ngrams', 'ngram_overlap']
 
-# %% ../../nbs/api/metrics/07_overlap.ipynb #176fa5ca
+# %% ../../nbs/api/metrics/07_overlap.ipynb #14298301
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,19 +13,27 @@ from random import Random
 
 import numpy as np
 import pandas as pd
+import regex
 
 from ..core.dialogues import Corpus, Dialogue
 from ..core.errors import DstError, unknown
 from ..core.files import PathLike
+from ..core.text import UNSPACED
 from ..data.corpora import load_corpus
 from ..preprocessing.domains import check_domains, label_of
 
-# %% ../../nbs/api/metrics/07_overlap.ipynb #34fd0e84
+# %% ../../nbs/api/metrics/07_overlap.ipynb #e40ccf97
 Grams = Counter[tuple[str, ...]]
 
 
+_WORD = regex.compile(
+    rf"[^\W_{UNSPACED}]+|(?=\w)[{UNSPACED}]\p{{M}}*"
+)  # without spaces, a character is a word
+
+
 def _words(dialogue: Dialogue) -> list[str]:
-    return re.findall(r"[^\W_]+", " ".join(f"{turn.system} {turn.user}" for turn in dialogue.turns).lower())
+    text = " ".join(f"{turn.system} {turn.user}" for turn in dialogue.turns).lower()
+    return re.findall(r"[a-z0-9]+", text) if text.isascii() else _WORD.findall(text)
 
 
 def count_ngrams(dialogues: Iterable[Dialogue], n: int) -> Grams:

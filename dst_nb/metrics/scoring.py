@@ -6,7 +6,7 @@
 __all__ = ['Key', 'Predictions', 'match_turns', 'own_turns', 'renamed', 'dialogues_for', 'with_gold', 'read_variants', 'score',
            'on_the_same_turns', 'compare']
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #7e8e6fe6
+# %% ../../nbs/api/metrics/05_scoring.ipynb #11dc861c
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..core.dialogues import Corpus, Dialogue, is_labelled
+from ..core.dialogues import Corpus, Dialogue, is_labelled, labelled_part
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike
 from ..core.run_folder import RunFolder, StaleEvaluation
@@ -24,26 +24,33 @@ from ..core.text import normalise, normalise_state
 from ..data.corpora import load_corpus
 from ..data.reading import MAX_TURNS, MULTIWOZ_SLOTS, Member, located, slot_name
 from ..data.tables import read_cells
+from .layouts import read_predictions
 from .mistakes import Known, Variants
-from .predictions import Prediction, read_predictions
-from .scores import Scores, differences, score_predictions
+from .predictions import Prediction
+from .scores import Scores, differences, gold_name, score_predictions
 from ..preprocessing.schema import known_values
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #56eed70e
+# %% ../../nbs/api/metrics/05_scoring.ipynb #a256c376
 Key = tuple[str, int]  # a dialogue's id and a turn
 
 
 def _mismatch(found: Counter[Key], expected: Collection[Key]) -> str:
+    present = {name for name, _ in found}
+    absent = list(dict.fromkeys(name for name, _ in expected if name not in present))
     faults = {
-        "missing": [key for key in expected if key not in found],
+        "missing": [key for key in expected if key not in found and key[0] in present],
         "extra": [key for key in found if key not in expected],
         "repeated": [key for key, count in found.items() if count > 1],
     }
-    return "; ".join(
+    counts = [
         f"{len(keys):,} {kind} ({listing((f'{name} turn {turn}' for name, turn in keys), 3)})"
         for kind, keys in faults.items()
         if keys
-    )
+    ]
+    if absent:
+        dialogues = "1 dialogue is" if len(absent) == 1 else f"{len(absent):,} dialogues are"
+        counts.insert(0, f"{dialogues} missing ({listing(absent, 3)})")
+    return "; ".join(counts)
 
 
 def match_turns(
@@ -141,7 +148,7 @@ def dialogues_for(
         )
     return {dialogue.id: dialogue for dialogue in dialogues}
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #988d88d0
+# %% ../../nbs/api/metrics/05_scoring.ipynb #cb65a7d7
 def _count_other_gold(first: Sequence[Prediction], second: Sequence[Prediction]) -> int:
     "Of the turns that have gold in `first`, how many have other gold in `second`."
     pairs = [
@@ -154,7 +161,12 @@ def with_gold(
     predictions: Sequence[Prediction], dialogues: Mapping[str, Dialogue], common: bool, place: str
 ) -> list[Prediction]:
     "The predictions for the turns of `dialogues`, with their gold."
-    matched = match_turns(renamed(predictions, dialogues), _turns_of(dialogues.values()), common, place)
+    predictions = renamed(predictions, dialogues)
+    labelled = labelled_part(list(dialogues.values()))
+    if unlabelled := dialogues.keys() - {each.id for each in labelled}:
+        warn(f"{len(unlabelled):,} dialogues of {place} have no labels, and are not scored.")
+    predictions = [each for each in predictions if each.dialogue_id not in unlabelled]
+    matched = match_turns(predictions, _turns_of(labelled), common, place)
     joined = []
     for each in matched:
         turn = dialogues[each.dialogue_id].turns[each.turn]
@@ -196,7 +208,7 @@ def read_variants(source: PathLike | Mapping[str, Collection[str]], encoding: st
                 found[each, normalise(value, each)].add(normalise(variant, each))
     return dict(found)
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #ed6deb93
+# %% ../../nbs/api/metrics/05_scoring.ipynb #3cbfe50a
 def _file_of_run(run: RunFolder, split: str | None) -> Path:
     saved = {file.stem: file for file in sorted(run.path.glob("predictions/*.jsonl"))}
     usual = ["test", "dev", *saved] if len(saved) == 1 else ["test", "dev"]
@@ -212,31 +224,38 @@ def _file_of_run(run: RunFolder, split: str | None) -> Path:
     )
 
 
-def _read_path(path: Path, split: str | None, encoding: str) -> tuple[list[Prediction], Known | None]:
+def _read_path(path: Path, split: str | None, **reading: Any) -> tuple[list[Prediction], Known | None]:
     "The predictions of a run or a file, and the training values of the run that they belong to."
     run = RunFolder(path)
     if run.record.is_file():
-        return read_predictions(_file_of_run(run, split), encoding), run.known_values()
+        return read_predictions(_file_of_run(run, split), **reading), run.known_values()
     run = RunFolder(path.absolute().parent.parent)
     if run.record.is_file() and run.outputs(path.stem) == path.absolute():
         try:
             run.evaluation(path.stem)
         except StaleEvaluation as stale:
             warn(f"{stale} These are the scores of the earlier model.")
-    return read_predictions(path, encoding), run.known_values()
+    return read_predictions(path, **reading), run.known_values()
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #597ea7b7
+# %% ../../nbs/api/metrics/05_scoring.ipynb #8538be80
 Predictions = PathLike | Sequence[Prediction]
 
 
 def _load(
-    source: Predictions, split: str | None, encoding: str
+    source: Predictions, split: str | None, **reading: Any
 ) -> tuple[str, list[Prediction], Known | None]:
     if isinstance(source, str | os.PathLike):
-        return os.fspath(source), *_read_path(Path(source).expanduser(), split, encoding)
+        return os.fspath(source), *_read_path(Path(source).expanduser(), split, **reading)
     if not isinstance(source, list | tuple) or not all(isinstance(each, Prediction) for each in source):
         raise DstError("Predictions are a file, a run, or the list that `Tracker.track` returns.")
     return "the predictions", list(source), None
+
+
+def _gold_of_run(source: Predictions, split: str | None) -> str | None:
+    run = RunFolder(Path(source).expanduser()) if isinstance(source, str | os.PathLike) else None
+    if run is None or not run.record.is_file():
+        return None
+    return (run.evaluation(_file_of_run(run, split).stem) or {}).get("gold")
 
 
 def score(
@@ -248,28 +267,34 @@ def score(
     variants: PathLike | Mapping[str, Collection[str]] | None = None,
     common: bool = False,
     encoding: str = "utf-8-sig",
+    exact: bool = False,
 ) -> Scores:
     """Score a file of predictions, or a run's, against the gold in it or in `corpus`.
 
     `slot_count` is the number of slots for SA. A table of `variants` adds a lenient score. With `common`,
-    missing, extra and repeated turns are passed over.
+    missing, extra and repeated turns are passed over. With `exact`, values are compared as they are written.
     """
-    name, found, known = _load(predictions, split, encoding)
+    corpus = None if corpus is None else load_corpus(corpus, encoding=encoding)
+    own = [] if corpus is None else corpus.slots
+    name, found, known = _load(predictions, split, encoding=encoding, own=own, exact=exact)
     slots = list(known or ())
     dialogues = None
     if corpus is None:
         found = match_turns(found, own_turns(found), common, name)
     else:
-        corpus = load_corpus(corpus, encoding=encoding)
         dialogues = dialogues_for(found, corpus, split)
         found = with_gold(found, dialogues, common, f"{name} and {corpus.name}")
-        slots = slots or corpus.slots
-        if known is None and "train" in corpus and is_labelled(corpus["train"]):
+        slots = slots or own
+        if known is None and "train" in corpus and is_labelled(labelled_part(corpus["train"])):
             known = known_values(corpus["train"])
     table = None if variants is None else read_variants(variants, encoding)
-    return score_predictions(found, slots, name, slot_count, table, known_values=known, dialogues=dialogues)
+    scores = score_predictions(
+        found, slots, name, slot_count, table, known_values=known, dialogues=dialogues, exact=exact
+    )
+    scores.gold = _gold_of_run(predictions, split) if corpus is None else gold_name(corpus)
+    return scores
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #df7eadb0
+# %% ../../nbs/api/metrics/05_scoring.ipynb #f29a5e0e
 def on_the_same_turns(first: Scores, second: Scores, common: bool) -> tuple[Scores, Scores]:
     "Two systems' scores on the same turns, in the same order."
     place = f"{second.title} and {first.title}"
@@ -287,14 +312,17 @@ def on_the_same_turns(first: Scores, second: Scores, common: bool) -> tuple[Scor
     their_dialogues = {new: second.dialogues[old] for old, new in _spellings(second.dialogues, ids).items()}
 
     def again(turns: list[Prediction], known: Known | None, dialogues: Mapping[str, Dialogue]) -> Scores:
-        return score_predictions(turns, slot_count=count, known_values=known, dialogues=dialogues)
+        exact = first.matching == "exact"
+        return score_predictions(
+            turns, slot_count=count, known_values=known, dialogues=dialogues, exact=exact
+        )
 
     return (
         again(ours, first.known_values, first.dialogues or their_dialogues),
         again(theirs, second.known_values, their_dialogues or first.dialogues),
     )
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #f70fd266
+# %% ../../nbs/api/metrics/05_scoring.ipynb #1789e53b
 def compare(
     first: Predictions | Scores,
     second: Predictions | Scores,
@@ -304,6 +332,7 @@ def compare(
     slot_count: int | None = None,
     common: bool = False,
     encoding: str = "utf-8-sig",
+    exact: bool = False,
 ) -> pd.DataFrame:
     "Each strict score of two systems, and the first minus the second with its 95% interval and p-value."
     corpus = None if corpus is None else load_corpus(corpus, encoding=encoding)
@@ -311,6 +340,8 @@ def compare(
     def scored(system: Predictions | Scores) -> Scores:
         if isinstance(system, Scores):
             return system
-        return score(system, corpus, split=split, slot_count=slot_count, common=common, encoding=encoding)
+        return score(
+            system, corpus, split=split, slot_count=slot_count, common=common, encoding=encoding, exact=exact
+        )
 
     return differences(*on_the_same_turns(scored(first), scored(second), common))

@@ -6,7 +6,7 @@
 __all__ = ['AuxiliaryExample', 'auxiliary_examples', 'AuxiliaryHead', 'auxiliary_logits', 'auxiliary_loss', 'word_f1',
            'auxiliary_score']
 
-# %% ../../nbs/api/models/08_auxiliary.ipynb #63d63456
+# %% ../../nbs/api/models/08_auxiliary.ipynb #4f1a9151
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +16,9 @@ import torch
 from torch import Tensor, nn
 
 from ..data.tasks import Classification, Question, Row
-from .encoder import Dropout, Encoder, collate
+from .encoder import Encoder, collate
 from .features import Input, Piece, Tokenizer, batches_by_length, best_span, share_room
+from .hardware import Dropout
 from .trippy import IMPOSSIBLE, summed_loss
 
 # %% ../../nbs/api/models/08_auxiliary.ipynb #a3eb1f8d

@@ -6,7 +6,7 @@
 __all__ = ['Flags', 'OFFER_PROBABILITY', 'Network', 'Encoded', 'encode_turns', 'gate_probabilities', 'choose_gates',
            'copied_mention', 'make_update', 'found_offers', 'TrackedDialogue', 'advance']
 
-# %% ../../nbs/api/models/05_decoding.ipynb #846a3672
+# %% ../../nbs/api/models/05_decoding.ipynb #d44a140b
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -16,18 +16,22 @@ from numpy.typing import NDArray
 
 from ..core.dialogues import State, Turn
 from ..core.text import normalise
-from .features import Input, Logits, Window, batches_by_length
+from .features import Input, Logits, Window, in_batches
 from .memory import Memory
 from .saving import TrackerSettings
 from ..preprocessing.labels import GATES, Gate, Mention, Update, apply_updates
 from ..preprocessing.schema import Schema, converted
 
-# %% ../../nbs/api/models/05_decoding.ipynb #19c6aa2d
+# %% ../../nbs/api/models/05_decoding.ipynb #da1c1a8e
 Flags = NDArray[np.bool_]
 
 
 class Network(Protocol):
     "A tracker's network, ready to predict."
+
+    @property
+    def batch_tokens(self) -> int:
+        "How many tokens to read at once."
 
     def read(self, inputs: Sequence[Input]) -> tuple[Logits, Logits, Logits]:
         "A summary of each input, and logits of spans (batch, slots, 2 or 4, length) and of values."
@@ -51,8 +55,7 @@ def encode_turns(network: Network, turns: Sequence[Sequence[Window]]) -> list[li
     windows = [window for turn in turns for window in turn]
     inputs = [window.input for window in windows]
     found = {}
-    for numbers in batches_by_length(inputs):
-        sequences, spans, values = network.read([inputs[number] for number in numbers])
+    for numbers, (sequences, spans, values) in in_batches(network.read, inputs, network.batch_tokens):
         for row, best_values in enumerate(values.argmax(axis=-1).tolist()):
             found[numbers[row]] = Encoded(windows[numbers[row]], sequences[row], spans[row], best_values)
     in_order = (found[number] for number in range(len(windows)))

@@ -6,7 +6,7 @@
 __all__ = ['learn_tokenizer', 'ReplyExample', 'Vocabulary', 'new_transformer', 'load_transformer', 'Seq2Seq', 'Generator',
            'write_replies']
 
-# %% ../../nbs/api/models/09_generator.ipynb #55980934
+# %% ../../nbs/api/models/09_generator.ipynb #6c01eeff
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,16 +21,19 @@ from ..core.dialogues import Dialogue, Speaker, in_groups
 from ..core.display import progress_bar
 from ..core.errors import DstError, warn
 from ..core.files import PathLike, from_stored
-from dst_nb.models.encoder import (
+from .encoder import quiet_transformers
+from .examples import NO_TARGET
+from .features import Input, in_batches, padded
+from dst_nb.models.hardware import (
     autocast,
+    batch_tokens,
     choose_attention,
     choose_device,
     move_to,
-    quiet_transformers,
+    precision_on,
     seeded,
+    within_memory,
 )
-from .examples import NO_TARGET
-from .features import Input, batches_by_length, padded
 from .saving import ReplySettings, loading_model, model_folder, read_model, save_model
 from ..preprocessing.domains import Reply, replies, utterances
 
@@ -147,13 +150,18 @@ def load_transformer(name: str) -> tuple[Any, Any]:
         )
         return transformer, AutoTokenizer.from_pretrained(name, trust_remote_code=False)
 
-# %% ../../nbs/api/models/09_generator.ipynb #00e3efff
+# %% ../../nbs/api/models/09_generator.ipynb #249aff37
 class Seq2Seq:
     "A Transformer of `transformers`, with its batches, its loss and its decoding."
 
     def __init__(self, transformer: Any, tokenizer: Any, settings: ReplySettings) -> None:
         self.transformer = transformer
         self.settings = settings
+        if transformer.config.model_type.endswith("t5") and precision_on(choose_device(), "auto") == "fp16":
+            # T5 was trained in bf16, and its activations overflow fp16.
+            self.settings = settings.model_copy(
+                update={"precision": settings.precision.replace("auto", "fp32")}
+            )
         self.vocabulary = Vocabulary(tokenizer, settings.max_length, settings.max_reply_length)
         choose_attention(transformer, settings.precision)
         transformer.generation_config = GenerationConfig(
@@ -187,15 +195,20 @@ class Seq2Seq:
         loss = nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="sum")
         return loss, output.encoder_last_hidden_state.float(), batch["attention_mask"]
 
+    @within_memory()
+    def _write(self, inputs: Sequence[Input]) -> Any:
+        with autocast(self.transformer.device, self.settings.precision):
+            return self.transformer.generate(**self.collate(inputs))
+
     @torch.no_grad()
     def generate(self, inputs: Sequence[Input], progress: bool = False) -> list[str]:
         "A reply to each input."
         written: dict[int, str] = {}
         self.transformer.eval()
         with progress_bar(len(inputs), "replying", "turn", shown=progress) as bar:
-            for numbers in batches_by_length(inputs, tokens=12_000):
-                with autocast(self.transformer.device, self.settings.precision):
-                    ids = self.transformer.generate(**self.collate([inputs[number] for number in numbers]))
+            for numbers, ids in in_batches(
+                self._write, inputs, max(12_000, batch_tokens(self.transformer.device))
+            ):
                 texts = self.vocabulary.tokenizer.batch_decode(ids, skip_special_tokens=True)
                 written |= {number: text.strip() for number, text in zip(numbers, texts, strict=True)}
                 bar.update(len(numbers))

@@ -25,8 +25,8 @@ from ..preprocessing.schema import LabelRules
 if TYPE_CHECKING:
     from torch import Tensor
 
-# %% ../../nbs/api/models/01_saving.ipynb #43625d15
-Precision = Literal["auto", "fp32", "bf16"]
+# %% ../../nbs/api/models/01_saving.ipynb #124f604d
+Precision = Literal["auto", "fp32", "tf32", "bf16", "fp16"]
 
 
 class TrackerSettings(LabelRules):
@@ -55,7 +55,7 @@ class TrackerSettings(LabelRules):
     head_dropout: float = Field(0.0, ge=0, lt=1, description="Dropout on the heads' logits.")
     gate_weight: float = Field(0.5, gt=0, lt=1, description="The gates' share of the loss.")
     precision: Precision = Field(
-        "auto", description="auto is bf16 where the hardware has it, and fp32 elsewhere."
+        "auto", description="auto is bf16 where the hardware has it, fp16 on older GPUs, and else fp32."
     )
 
 
@@ -67,7 +67,7 @@ class ReplySettings(BaseModel):
     )
     max_reply_length: int = Field(60, ge=2, le=8192, description="The most subwords in a reply.")
     precision: Precision = Field(
-        "auto", description="auto is bf16 where the hardware has it, and fp32 elsewhere."
+        "auto", description="auto is bf16 where the hardware has it, fp16 on older GPUs, and else fp32."
     )
 
 # %% ../../nbs/api/models/01_saving.ipynb #3cff7ca9

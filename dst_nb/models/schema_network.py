@@ -6,14 +6,15 @@
 __all__ = ['GRID', 'SLOT', 'Slots', 'pick', 'WordMatches', 'GridBlock', 'Reader', 'TextHeads', 'GateHeads', 'SchemaHeads',
            'SchemaNetwork']
 
-# %% ../../nbs/api/models/13_schema_network.ipynb #5f5ac65d
+# %% ../../nbs/api/models/13_schema_network.ipynb #7918a5d9
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, normalize
 
-from .encoder import Dropout, Encoder, autocast
+from .encoder import Encoder
+from .hardware import Dropout, autocast
 from .memory import FLAGS
 from .saving import TrackerSettings
 from .slot_features import TRAITS

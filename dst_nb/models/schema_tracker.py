@@ -6,7 +6,7 @@
 __all__ = ['weights_digest', 'pretrained_record', 'Describer', 'collate_inputs', 'collate_memories', 'on_device', 'schema_loss',
            'SchemaPredictor', 'load_schema_predictor', 'with_schema']
 
-# %% ../../nbs/api/models/14_schema_tracker.ipynb #51b526da
+# %% ../../nbs/api/models/14_schema_tracker.ipynb #f4c03899
 import hashlib
 from collections.abc import Sequence
 from copy import deepcopy
@@ -20,17 +20,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ..core.errors import DstError
-from dst_nb.models.encoder import (
-    Encoder,
-    choose_device,
-    collate,
-    empty_encoder,
-    load_encoder,
-    move_to,
-    seeded,
-)
+from .encoder import Encoder, collate, empty_encoder, load_encoder
 from .examples import NO_TARGET, NO_UPDATE
 from .features import Input, Logits, batches_by_length
+from .hardware import batch_tokens, choose_device, move_to, seeded, within_memory
 from .memory import Memory, memory_flags
 from .saving import TrackerSettings, load_tensors, loading_model, save_model, save_tensors
 from .schema_network import SLOT, SchemaNetwork, Slots
@@ -154,7 +147,7 @@ def schema_loss(network: SchemaNetwork, slots: Slots, examples: Sequence[SlotExa
     weight = network.settings.gate_weight
     return weight * summed_loss(logits.gates, gate) + (1 - weight) * copy_loss
 
-# %% ../../nbs/api/models/14_schema_tracker.ipynb #a54560fa
+# %% ../../nbs/api/models/14_schema_tracker.ipynb #fe3ab65c
 _MOST_CELLS = 40_000
 
 
@@ -167,6 +160,11 @@ class SchemaPredictor:
     slots: Slots
     pretrained: dict[str, str]
 
+    @property
+    def batch_tokens(self) -> int:
+        return batch_tokens(self.network.encoder.device)
+
+    @within_memory()
     @torch.inference_mode()
     def read(self, inputs: Sequence[Input]) -> tuple[Logits, Logits, Logits]:
         if self.network.training:

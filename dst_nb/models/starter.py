@@ -98,12 +98,13 @@ def apply_starter(network: "SchemaNetwork", starter: PathLike, encoder: str, dig
             "Pre-train a new one, or train without one (starter=None)."
         ) from error
 
-# %% ../../nbs/api/models/15_starter.ipynb #f382a683
+# %% ../../nbs/api/models/15_starter.ipynb #f6b20861
 def zero_shot_predictor(
     schema: Schema, starter: PathLike, encoder: str | None, device: str | None
 ) -> "SchemaPredictor":
     "The starter as it is, for a schema. `encoder` may name a local copy of the starter's own."
-    from dst_nb.models.encoder import choose_device, load_encoder, move_to, seeded  # these load torch
+    from dst_nb.models.encoder import load_encoder
+    from dst_nb.models.hardware import choose_device, move_to, seeded  # these load torch
     from dst_nb.models.schema_network import SchemaNetwork
     from dst_nb.models.schema_tracker import Describer, SchemaPredictor, on_device, pretrained_record
 

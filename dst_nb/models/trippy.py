@@ -6,7 +6,7 @@
 __all__ = ['IMPOSSIBLE', 'ChoiceHead', 'barred_gates', 'TripPyLogits', 'TripPy', 'collate_turns', 'summed_loss', 'trippy_loss',
            'TripPyPredictor', 'save_trippy', 'load_trippy']
 
-# %% ../../nbs/api/models/06_trippy.ipynb #e6ffd4e9
+# %% ../../nbs/api/models/06_trippy.ipynb #c7efb6df
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,9 +16,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from .encoder import Dropout, Encoder, choose_device, collate, empty_encoder, move_to, seeded
+from .encoder import Encoder, collate, empty_encoder
 from .examples import NO_TARGET, NO_UPDATE, TurnExample
 from .features import Input, Logits
+from .hardware import Dropout, batch_tokens, choose_device, move_to, seeded, within_memory
 from .memory import Memory
 from .saving import TrackerSettings, load_tensors, loading_model, save_model, save_tensors
 from ..preprocessing.labels import GATES
@@ -155,7 +156,7 @@ def trippy_loss(network: TripPy, examples: Sequence[TurnExample]) -> Tensor:
     shares = 2 if any(network.schema.sources.values()) else 1
     return weight * summed_loss(logits.gates, gate) + (1 - weight) / shares * copy_loss
 
-# %% ../../nbs/api/models/06_trippy.ipynb #b0af3237
+# %% ../../nbs/api/models/06_trippy.ipynb #bfc937dc
 @dataclass(frozen=True)
 class TripPyPredictor:
     "The network as decoding calls it."
@@ -166,6 +167,11 @@ class TripPyPredictor:
     def schema(self) -> Schema:
         return self.network.schema
 
+    @property
+    def batch_tokens(self) -> int:
+        return batch_tokens(self.network.encoder.device)
+
+    @within_memory()
     @torch.inference_mode()
     def read(self, inputs: Sequence[Input]) -> tuple[Logits, Logits, Logits]:
         if self.network.training:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['matmul_peak', 'time_recipe', 'serve', 'Benchmark', 'bench']
 
-# %% ../../nbs/api/studies/08_benchmark.ipynb #ccd9a09b
+# %% ../../nbs/api/studies/08_benchmark.ipynb #87368608
 import json
 import subprocess
 import sys
@@ -32,7 +32,8 @@ from ..core.runtime import keep_freed_memory
 from ..data.corpora import load_corpus
 from ..data.jsonl import save_corpus
 from ..data.sources import in_data_folder
-from ..models.encoder import Encoder, choose_device, describe_hardware, uses_bf16
+from ..models.encoder import Encoder
+from ..models.hardware import choose_device, describe_hardware, uses_bf16
 from ..models.tracker import Tracker
 from ..training.loop import Trainer
 from ..training.settings import TrackerRunSettings

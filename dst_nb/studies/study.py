@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Study']
 
-# %% ../../nbs/api/studies/06_study.ipynb #27de9b37
+# %% ../../nbs/api/studies/06_study.ipynb #30bebfbf
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ from ..core.dialogues import Corpus
 from ..core.display import say
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike
-from ..core.runtime import code_fingerprint, process_count
+from ..core.runtime import code_fingerprint, process_count, using_device
 from ..data.corpora import load_corpus
 from ..data.reading import READER_VERSION, Member
 from ..data.sources import SOURCES
@@ -292,7 +292,7 @@ def _read_file(path: Path, encoding: str) -> dict[str, Any]:
             f'{path} is not valid TOML: {error}. Text needs plain quotes, as in corpus = "sim-m".'
         ) from error
 
-# %% ../../nbs/api/studies/06_study.ipynb #5e71c05f
+# %% ../../nbs/api/studies/06_study.ipynb #447a2377
 class Study:
     """A grid of runs. The keywords are `corpus`, `preset` and any training setting; a list is an axis.
 
@@ -354,11 +354,12 @@ class Study:
         shard: tuple[int, int] | None = None,
         client: Any = None,
         progress: bool = True,
+        device: str | None = None,
     ) -> Results:
         """Run what is missing in the folder `out`.
 
         `only` picks a part, such as `{"seed": [0, 1]}`, and `shard=(2, 8)` is job 2 of an array of 8. With a
-        Dask `client`, or a scheduler's address, its workers do the runs.
+        Dask `client`, or a scheduler's address, its workers do the runs. Otherwise they are on `device`.
         """
         if process_count() > 1:
             raise DstError(
@@ -367,7 +368,7 @@ class Study:
             )
         store = Store(Path(out).expanduser(), self._kind)
         plan = _make_plan(self._points, self._kind, self._encoding, store, only, shard)
-        with connected(client) as cluster:
+        with connected(client) as cluster, using_device(device):
             while not _begin(store, self.title, plan):
                 plan = _make_plan(self._points, self._kind, self._encoding, store, only, shard)
             if progress:

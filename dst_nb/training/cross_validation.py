@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['make_folds', 'cross_validate']
 
-# %% ../../nbs/api/training/14_cross_validation.ipynb #abed55da
+# %% ../../nbs/api/training/14_cross_validation.ipynb #07f0cb51
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
@@ -20,7 +20,8 @@ from ..core.files import PathLike
 from ..core.run_folder import RunFolder
 from ..core.runtime import process_count
 from ..data.corpora import load_corpus
-from ..metrics.predictions import read_predictions, save_predictions
+from ..metrics.layouts import read_predictions
+from ..metrics.predictions import save_predictions
 from ..metrics.scores import Scores, score_predictions
 from .evaluation import evaluate_run
 from .tracker import train

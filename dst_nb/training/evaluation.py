@@ -6,10 +6,11 @@
 __all__ = ['reader_version', 'load_own_corpus', 'as_first_read', 'source_stamp', 'BaseRun', 'run_class', 'open_run', 'own_corpus',
            'evaluate_run']
 
-# %% ../../nbs/api/training/06_evaluation.ipynb #744c97a5
+# %% ../../nbs/api/training/06_evaluation.ipynb #0476b15f
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -25,7 +26,7 @@ from ..core.runtime import is_first_process
 from ..data.corpora import load_corpus, with_dev
 from .kinds import kind_named, kind_of
 
-# %% ../../nbs/api/training/06_evaluation.ipynb #c0bc383f
+# %% ../../nbs/api/training/06_evaluation.ipynb #56a6ad92
 def reader_version(record: Mapping[str, Any]) -> int:
     "The version of the readers' rules that a run's corpus was read by."
     return int(record["corpus"].get("reader_version") or 1)
@@ -42,7 +43,10 @@ def load_own_corpus(folder: RunFolder) -> Corpus:
         )
     try:
         corpus = load_corpus(
-            trained_on["source"], encoding=trained_on["encoding"], reader_version=reader_version(record)
+            trained_on["source"],
+            encoding=trained_on["encoding"],
+            reader_version=reader_version(record),
+            **trained_on.get("options", {}),
         )
     except DstError as error:
         raise DstError(
@@ -58,7 +62,7 @@ def load_own_corpus(folder: RunFolder) -> Corpus:
         )
     return corpus
 
-# %% ../../nbs/api/training/06_evaluation.ipynb #405a147e
+# %% ../../nbs/api/training/06_evaluation.ipynb #84cf6e08
 def as_first_read(corpus: Corpus, record: Mapping[str, Any]) -> Corpus:
     "The corpus as the run read it, if it is the run's own and untouched. Otherwise it stays as it is."
     if corpus.source is None or corpus.reader_version in (None, reader_version(record)):
@@ -66,9 +70,10 @@ def as_first_read(corpus: Corpus, record: Mapping[str, Any]) -> Corpus:
     trained_on = record["corpus"]
     wanted = trained_on.get("dev_taken_from") or trained_on["splits"]["train"]
     with suppress(DstError), warnings.catch_warnings(action="ignore", category=DstWarning):
-        old = load_corpus(corpus.source, encoding=corpus.encoding, reader_version=reader_version(record))
+        again = partial(load_corpus, corpus.source, encoding=corpus.encoding, **corpus.options)
+        old = again(reader_version=reader_version(record))
         is_own = fingerprint(old["train"]) == wanted
-        if is_own and load_corpus(corpus.source, encoding=corpus.encoding).splits == corpus.splits:
+        if is_own and again().splits == corpus.splits:
             return old
     return corpus
 
@@ -140,11 +145,12 @@ class BaseRun:
     def _repr_html_(self) -> str:
         return html_table(f"Run {self.path}", [], _facts(self))
 
-# %% ../../nbs/api/training/06_evaluation.ipynb #6e3329b5
+# %% ../../nbs/api/training/06_evaluation.ipynb #f5b9b4c5
 def _facts(run: BaseRun) -> list[tuple[str, str]]:
     record = run._folder.read()
     kind = kind_of(run._folder)
-    corpus = ", ".join(filter(None, [record["corpus"]["name"], record["settings"].get("regime")]))
+    names = [record["corpus"]["name"], record["corpus"].get("release"), record["settings"].get("regime")]
+    corpus = ", ".join(filter(None, names))
     outcome = "not finished"
     if result := run.result:
         name = kind.dev_scores[0]

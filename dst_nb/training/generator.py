@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GENERATOR', 'new_seq2seq', 'Objective', 'GeneratorInStudies', 'GeneratorKind', 'GeneratorRun', 'train_generator']
 
-# %% ../../nbs/api/training/10_generator.ipynb #9c4bd9dd
+# %% ../../nbs/api/training/10_generator.ipynb #b0c7bcbd
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
@@ -19,6 +19,7 @@ from ..core.dialogues import Corpus, Dialogue, sample_of
 from ..core.errors import DstError
 from ..core.files import PathLike, write_lines
 from ..core.run_folder import RunFolder
+from ..core.runtime import using_device
 from ..metrics.bleu import Bleu, score_replies
 from ..models.features import batches_by_length
 from ..preprocessing.domains import replies
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
     from dst_nb.models.generator import Generator, ReplyExample, Seq2Seq
 
-# %% ../../nbs/api/training/10_generator.ipynb #c352970c
+# %% ../../nbs/api/training/10_generator.ipynb #6b0bd5b9
 def _pretrained(name: str, settings: GeneratorRunSettings) -> tuple[Any, Any]:
     from dst_nb.models.encoder import loading_pretrained
     from dst_nb.models.generator import load_transformer
@@ -48,8 +49,8 @@ def _pretrained(name: str, settings: GeneratorRunSettings) -> tuple[Any, Any]:
 
 def new_seq2seq(settings: GeneratorRunSettings, dialogues: Sequence[Dialogue]) -> "Seq2Seq":
     "A model that has not been trained on these dialogues yet."
-    from dst_nb.models.encoder import seeded
     from dst_nb.models.generator import Seq2Seq, learn_tokenizer, new_transformer
+    from dst_nb.models.hardware import seeded
 
     with seeded(settings.seed, "generator"):
         if settings.pretrained:
@@ -60,7 +61,7 @@ def new_seq2seq(settings: GeneratorRunSettings, dialogues: Sequence[Dialogue]) -
             transformer = new_transformer(tokenizer, settings, **shape)
     return Seq2Seq(transformer, tokenizer, settings)
 
-# %% ../../nbs/api/training/10_generator.ipynb #3e312b19
+# %% ../../nbs/api/training/10_generator.ipynb #df505295
 _BLEU_PARTS = ("bleu", "bleu_sng", "bleu_mul", "bleu_composed")
 
 
@@ -71,7 +72,7 @@ class Objective:
         self, model: "Seq2Seq", dialogues: Sequence[Dialogue], settings: GeneratorRunSettings
     ) -> None:
         from dst_nb.models.discriminator import Discriminator
-        from dst_nb.models.encoder import seeded
+        from dst_nb.models.hardware import seeded
 
         self.model = model
         self.domain_label = settings.domain_label
@@ -290,7 +291,7 @@ class GeneratorKind(GeneratorInStudies, ModelKind[GeneratorRunSettings]):
 
 GENERATOR = GeneratorKind()
 
-# %% ../../nbs/api/training/10_generator.ipynb #187fc643
+# %% ../../nbs/api/training/10_generator.ipynb #301c841e
 class GeneratorRun(BaseRun):
     "A generator's run in its folder. `train_generator` returns one, and `GeneratorRun(path)` opens one."
 
@@ -316,6 +317,7 @@ def train_generator(
     preset: str = "default",
     progress: bool = True,
     restart: bool = False,
+    device: str | None = None,
     **settings: Any,
 ) -> GeneratorRun:
     """Train a response generator into the folder `out`, or resume the run that is there.
@@ -324,5 +326,6 @@ def train_generator(
     of the domain discriminator), `regime`, `epochs` and `seed`. `restart` trains afresh, and keeps the run
     that was there in `out/earlier`.
     """
-    run = train_model(GENERATOR, corpus, out, preset, settings, progress=progress, restart=restart)
+    with using_device(device):
+        run = train_model(GENERATOR, corpus, out, preset, settings, progress=progress, restart=restart)
     return cast(GeneratorRun, run)

@@ -33,7 +33,7 @@ from .small_data import training_dialogues, uses_dev
 if TYPE_CHECKING:
     from dst_nb.training.loop import Trainer
 
-# %% ../../nbs/api/training/05_kinds.ipynb #ca64c199
+# %% ../../nbs/api/training/05_kinds.ipynb #d4348cd3
 @dataclass
 class RunSpec(Generic[AnySettings]):
     "A run that has been asked for and checked. Its `record` becomes run.json."
@@ -49,7 +49,10 @@ class RunSpec(Generic[AnySettings]):
     @property
     def dev(self) -> list[Dialogue]:
         "The dialogues on which the best epoch is chosen."
-        return sample_of(self.corpus["dev"], self.settings.dev_dialogues) if self.uses_dev else []
+        if not self.uses_dev:
+            return []
+        dialogues = self.corpus.labelled("dev") if self.kind.needs_states else self.corpus["dev"]
+        return sample_of(dialogues, self.settings.dev_dialogues)
 
     @property
     def epoch_examples(self) -> int:
@@ -131,7 +134,7 @@ class InStudies(Generic[AnySettings]):
         "The name of the file in which this run shares a part of its training with others, if it does."
         return None
 
-# %% ../../nbs/api/training/05_kinds.ipynb #f4be0ca3
+# %% ../../nbs/api/training/05_kinds.ipynb #eeb0d32f
 class ModelKind(InStudies[AnySettings], ABC):
     "A kind of model."
 
@@ -145,6 +148,7 @@ class ModelKind(InStudies[AnySettings], ABC):
     dev_scores: ClassVar[Sequence[str]]  # those that a result keeps; the first picks the best epoch
     outputs: ClassVar[str] = "outputs"  # or "predictions" if they are states, or "replies"
     evaluate_options: ClassVar[Sequence[str]] = ()
+    needs_states: ClassVar[bool] = False  # whether dialogues with no labels are left out
 
     @abstractmethod
     def build(self, spec: RunSpec[AnySettings], shared: Path | None) -> Training:
@@ -235,14 +239,16 @@ def encoder_digest(name: str | None) -> str | None:
     read = [file for file in files if file.suffix in (".safetensors", ".json", ".model", ".txt")]
     return hashlib.sha256(repr([(file.name, file_digest(file)) for file in read]).encode()).hexdigest()[:12]
 
-# %% ../../nbs/api/training/05_kinds.ipynb #655c392b
+# %% ../../nbs/api/training/05_kinds.ipynb #f6d6c1c9
 def _corpus_record(given: Corpus, corpus: Corpus, training: list[Dialogue]) -> dict[str, Any]:
     record = {
         "name": corpus.name,
         "source": corpus.source,
         "encoding": corpus.encoding,
         "reader_version": corpus.reader_version,
+        "options": corpus.options,
         "gold": corpus.gold,
+        "release": corpus.release,
         "slots": corpus.slots,
         "splits": {split: fingerprint(corpus[split]) for split in corpus},
         "trained_on": {"dialogues": len(training), "turns": sum(len(each.turns) for each in training)},
@@ -266,9 +272,9 @@ def make_spec(
     "The run of a preset, or of its recorded `preset_values`, with `changes`, on a corpus."
     preset_values = preset_values or kind.preset_values(preset, given)
     settings = kind.settings(preset, changes, preset_values=preset_values)
-    has_dev = uses_dev(given, settings)
+    has_dev = uses_dev(given, settings, kind.needs_states)
     corpus = with_dev(given) if has_dev else given
-    training = training_dialogues(corpus, settings)
+    training = training_dialogues(corpus, settings, kind.needs_states)
     data = _corpus_record(given, corpus, training)
     libraries = {name: version(name) for name in ("torch", "transformers", "tokenizers", "accelerate")}
     record: dict[str, Any] = {

@@ -6,7 +6,7 @@
 __all__ = ['Example', 'shuffled_batches', 'input_length', 'Stream', 'Phase', 'main_phase', 'make_optimizer', 'Processes',
            'TrainerState', 'Callback', 'Diverged', 'update', 'Trainer']
 
-# %% ../../nbs/api/training/02_loop.ipynb #81948f29
+# %% ../../nbs/api/training/02_loop.ipynb #5df3d28f
 import atexit
 import math
 import time
@@ -23,8 +23,9 @@ from accelerate import PartialState
 from torch import Tensor, distributed, nn
 
 from ..core.errors import DstError
-from ..core.runtime import process_count
-from ..models.encoder import seeded
+from ..core.runtime import asked_device, process_count
+from ..models.hardware import choose_device, gpu_kernels, move_to, precision_on, seeded, within_memory
+from ..models.saving import Precision
 from .settings import TrainingSettings
 
 # %% ../../nbs/api/training/02_loop.ipynb #5fc9fa72
@@ -156,16 +157,21 @@ def _part_in_order() -> None:
     if process_count() > 1 and distributed.is_initialized():
         distributed.destroy_process_group()
 
-# %% ../../nbs/api/training/02_loop.ipynb #a4f6a1c2
+# %% ../../nbs/api/training/02_loop.ipynb #d65acdae
 class Processes:
     "This process and the others of its launch, if any. `network` is moved to its device."
 
-    def __init__(self, network: nn.Module) -> None:
-        state = PartialState(cpu=process_count() > 1 and not torch.cuda.is_available())
-        self.device: torch.device = state.device
+    def __init__(self, network: nn.Module, precision: Precision = "auto") -> None:
+        is_launch = process_count() > 1
+        state = PartialState(cpu=is_launch and (asked_device() == "cpu" or not torch.cuda.is_available()))
+        self.device: torch.device = state.device if is_launch else choose_device()
+        move_to(network, self.device)
+        # Small gradients vanish in fp16, so the loss is scaled up. In other formats the scaler does nothing.
+        is_fp16 = precision_on(self.device, precision) == "fp16"
+        self.scaler = torch.GradScaler(self.device.type, init_scale=1024.0, enabled=is_fp16)
         self.count = int(state.num_processes)
         self.rank = int(state.process_index)
-        self._losses: Any = _Losses(network.to(self.device))
+        self._losses: Any = _Losses(network)
         if self.count > 1:
             self._losses = nn.parallel.DistributedDataParallel(self._losses, find_unused_parameters=True)
 
@@ -182,7 +188,7 @@ class Processes:
             is_last = at + size >= len(own)
             with nullcontext() if self.count == 1 or is_last else self._losses.no_sync():
                 part = self._losses(partial(loss, own[at : at + size]))
-                (part * weight / divisor).backward()
+                self.scaler.scale(part * weight / divisor).backward()
             total += part.item()
         return self.sum(total if weight else 0.0)
 
@@ -230,7 +236,10 @@ class Callback:
 class Diverged(DstError):
     "A loss is no longer a number."
 
-# %% ../../nbs/api/training/02_loop.ipynb #f2610943
+# %% ../../nbs/api/training/02_loop.ipynb #91658e56
+@within_memory(
+    "Raise accumulation_steps, which splits each batch and changes no update, or lower max_length."
+)
 def update(trainer: "Trainer", stream: Stream[Any], step: int) -> float:
     "Take one optimizer step on a stream's batch, and return the mean loss of its examples."
     settings = trainer.settings
@@ -239,7 +248,7 @@ def update(trainer: "Trainer", stream: Stream[Any], step: int) -> float:
     if trainer.processes.rank > 0:
         key.append(trainer.processes.rank)  # each process has its own dropout
     trainer.network.train()
-    with seeded(*key):
+    with seeded(*key), gpu_kernels(trainer.processes.device, settings.precision):
         divisor = 1 if stream.summed else len(batch)
         total = trainer.processes.backward(stream.loss, batch, divisor, settings.accumulation_steps)
     if not math.isfinite(total):
@@ -247,13 +256,16 @@ def update(trainer: "Trainer", stream: Stream[Any], step: int) -> float:
             f"The {stream.name} loss is no longer a number at step {step + 1}. "
             "Train again with a lower learning_rate."
         )
+    scaler = trainer.processes.scaler
+    scaler.unscale_(trainer.optimizer)
     for part in trainer.clipped_apart or [trainer.network]:
         nn.utils.clip_grad_norm_(part.parameters(), settings.max_gradient_norm)
-    trainer.optimizer.step()
+    scaler.step(trainer.optimizer)
+    scaler.update()
     trainer.optimizer.zero_grad(set_to_none=True)
     return total / len(batch)
 
-# %% ../../nbs/api/training/02_loop.ipynb #1da03aaf
+# %% ../../nbs/api/training/02_loop.ipynb #c4e15258
 @dataclass
 class Trainer:
     "Trains a `network` through its `phases`. The `heads` have a rate of their own."
@@ -267,7 +279,7 @@ class Trainer:
     state: TrainerState = field(default_factory=TrainerState)
 
     def __post_init__(self) -> None:
-        self.processes = Processes(self.network)
+        self.processes = Processes(self.network, self.settings.precision)
 
     def fit(self) -> None:
         "Train from `state` to the end, or until a callback sets `state.stopped`."

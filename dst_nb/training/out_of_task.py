@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['mtl_phases', 'itft_phases', 'ScoreAuxiliary', 'with_task', 'SharedFirstPhase']
 
-# %% ../../nbs/api/training/04_out_of_task.ipynb #44176752
+# %% ../../nbs/api/training/04_out_of_task.ipynb #006638d3
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,7 +18,8 @@ from torch import nn
 
 from ..data.tasks import AuxiliaryTask
 from ..models.auxiliary import AuxiliaryHead, auxiliary_examples, auxiliary_loss, auxiliary_score
-from ..models.encoder import Encoder, seeded
+from ..models.encoder import Encoder
+from ..models.hardware import seeded
 from ..models.saving import load_tensors, save_tensors
 from .loop import Callback, Phase, Stream, Trainer, TrainerState
 from .settings import TrackerRunSettings

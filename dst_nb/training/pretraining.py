@@ -108,9 +108,10 @@ def held_out_cases() -> Cases:
 def _tracked(cases: Cases, tracker_for: Any) -> list[Prediction]:
     return [each for schema, own in cases for each in tracker_for(schema).track(map(without_acts, own))]
 
-# %% ../../nbs/api/training/12_pretraining.ipynb #c2619a2f
+# %% ../../nbs/api/training/12_pretraining.ipynb #7e0da34e
 def _build(spec: RunSpec[StarterSettings]) -> Training:
-    from dst_nb.models.encoder import load_encoder, seeded  # these load torch
+    from dst_nb.models.encoder import load_encoder
+    from dst_nb.models.hardware import seeded  # these load torch
     from dst_nb.models.schema_network import SchemaNetwork
     from dst_nb.models.schema_tracker import Describer, SchemaPredictor, pretrained_record, schema_loss
     from dst_nb.training.loop import Stream, Trainer, main_phase

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['differences', 'check_folder', 'train_run', 'train_model']
 
-# %% ../../nbs/api/training/07_runs.ipynb #bf0e4310
+# %% ../../nbs/api/training/07_runs.ipynb #98b3da29
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -15,13 +15,14 @@ import pandas as pd
 
 from ..core.dialogues import Corpus
 from ..core.display import say
-from ..core.errors import CannotWrite, DstError, listing, warn
+from ..core.errors import CannotWrite, DstError, OutOfMemory, listing, warn
 from ..core.files import PathLike, from_stored, is_in_use, write_record
 from ..core.run_folder import RunFolder, claimed, model_digest, set_aside
 from ..core.runtime import code_fingerprint, is_first_process, warn_if_exported_again
 from ..data.corpora import load_corpus
 from .evaluation import BaseRun, as_first_read, open_run, reader_version, source_stamp
 from .kinds import ModelKind, RunSpec, Training, make_spec
+from .settings import SchemaSettings, checked
 
 if TYPE_CHECKING:
     from dst_nb.training.loop import Callback
@@ -113,7 +114,7 @@ def _begin(folder: RunFolder, spec: RunSpec[Any], hardware: dict[str, Any], rest
     spec.kind.begin(spec, folder)
     return True
 
-# %% ../../nbs/api/training/07_runs.ipynb #b0e938d5
+# %% ../../nbs/api/training/07_runs.ipynb #b6287f58
 def _what_is_kept(folder: RunFolder) -> str:
     if folder.checkpoint.exists():
         return f"The last checkpoint in {folder.path} is whole, and the same command resumes from it."
@@ -130,7 +131,7 @@ def _with_a_way_forward(folder: RunFolder) -> Iterator[None]:
         if is_first_process():
             write_record(folder.record, folder.read() | {"diverged": True})
         raise DstError(f"{error} This attempt is then kept in {folder.path / 'earlier'}.") from error
-    except CannotWrite as error:
+    except (CannotWrite, OutOfMemory) as error:
         raise DstError(f"{error} {_what_is_kept(folder)}") from error
     except KeyboardInterrupt:
         say(f"Interrupted. {_what_is_kept(folder)}")
@@ -146,12 +147,12 @@ def _announce(training: Training, spec: RunSpec[Any], hardware: Mapping[str, Any
     if not spec.uses_dev:
         say("No dev split is used, so the last epoch is kept.")
 
-# %% ../../nbs/api/training/07_runs.ipynb #e32e3e2b
+# %% ../../nbs/api/training/07_runs.ipynb #46c2e5e3
 def _fit(
     spec: RunSpec[Any], folder: RunFolder, progress: bool, restart: bool, live: bool, shared: Path | None
 ) -> bool:
     "Train what is left of the run, and say whether there was any."
-    from dst_nb.models.encoder import describe_hardware  # these load torch
+    from dst_nb.models.hardware import describe_hardware  # these load torch
     from dst_nb.training.callbacks import Checkpoints, KeepBest, LiveCurves, ShowProgress, best_epoch
 
     kind = spec.kind
@@ -214,7 +215,7 @@ def train_run(
             spec.kind.begin(spec, folder)
     return open_run(out, spec.corpus, stamp)
 
-# %% ../../nbs/api/training/07_runs.ipynb #882f5273
+# %% ../../nbs/api/training/07_runs.ipynb #fd5151d2
 def _record_to_follow(folder: RunFolder, kind: ModelKind[Any], preset: str) -> dict[str, Any] | None:
     if not folder.record.is_file() or folder.kind != kind.name or _is_dead_end(folder):
         return None
@@ -233,18 +234,21 @@ def train_model(
     progress: bool = True,
     restart: bool = False,
     live: bool = False,
-    encoding: str = "utf-8-sig",
+    **reading: Any,
 ) -> BaseRun:
-    "Train a preset with `changes` into the folder `out`, or resume or return the run that is there."
+    """Train a preset with `changes` into the folder `out`, or resume or return the run that is there.
+
+    The other keywords are those of `load_corpus`.
+    """
+    if changes.get("schema") is not None and "schema" in kind.settings_class.model_fields:
+        reading["slots"] = checked(SchemaSettings, {"schema": changes["schema"]}).slots()
     record = None if restart else _record_to_follow(RunFolder(Path(out).expanduser()), kind, preset)
     if record is None:
         kind.settings(preset, changes)  # before the corpus, which may be a long download
-        given = load_corpus(corpus, encoding=encoding)
+        given = load_corpus(corpus, **reading)
         values = None
     else:
-        given = as_first_read(
-            load_corpus(corpus, encoding=encoding, reader_version=reader_version(record)), record
-        )
+        given = as_first_read(load_corpus(corpus, **reading, reader_version=reader_version(record)), record)
         values = record.get("preset_values") or kind.first_release_values(preset, given)
     spec = make_spec(kind, given, preset, changes, values)
     return train_run(spec, out, progress=progress, restart=restart, live=live)

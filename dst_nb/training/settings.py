@@ -97,7 +97,7 @@ class DataSettings(BaseModel):
 
 SYNTHESIS_SETTINGS = ("k", "percent_copy", "chain", "synth_seed", "synthesis_version")
 
-# %% ../../nbs/api/training/01_settings.ipynb #de15dc9e
+# %% ../../nbs/api/training/01_settings.ipynb #ed72b738
 class TrainingSettings(DataSettings):
     "The settings that every run has."
 
@@ -123,7 +123,7 @@ class TrainingSettings(DataSettings):
     )
     max_gradient_norm: float = Field(1.0, gt=0, description="Gradients are clipped to this norm.")
     precision: Precision = Field(
-        "auto", description="auto is bf16 where the hardware has it, and fp32 elsewhere."
+        "auto", description="auto is bf16 where the hardware has it, fp16 on older GPUs, and else fp32."
     )
 
 # %% ../../nbs/api/training/01_settings.ipynb #907af62d
@@ -187,7 +187,7 @@ class AuxiliarySettings(TrainingSettings):
 AUXILIARY_SETTINGS = ("aux", "scheme", "aux_rows", "aux_encoding", "shuffle_aux_labels")
 SCHEME_SETTINGS = {"mtl": ("mtl_epochs",), "itft": ("itft_epochs", "itft_learning_rate", "itft_seed")}
 
-# %% ../../nbs/api/training/01_settings.ipynb #67f2ace2
+# %% ../../nbs/api/training/01_settings.ipynb #78d80b8f
 # pydantic's own `schema` is a deprecated method, which we do not use.
 with warnings.catch_warnings(action="ignore", category=UserWarning):
 
@@ -204,6 +204,11 @@ with warnings.catch_warnings(action="ignore", category=UserWarning):
             if isinstance(schema, str):
                 return schema if schema.startswith("{") else _absolute(schema)
             return None if schema is None else json.dumps(Schema.load(schema).to_dict(), ensure_ascii=False)
+
+        def slots(self) -> list[str]:
+            "The slots of the schema that was given."
+            schema = self.given_schema()
+            return schema.slots if schema else []
 
         def given_schema(self) -> Schema | None:
             "The schema that was given, if one was."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ENOUGH_FOR_DEV', 'listed_ids', 'training_dialogues', 'uses_dev', 'training_strength', 'with_strength']
 
-# %% ../../nbs/api/training/11_small_data.ipynb #650be965
+# %% ../../nbs/api/training/11_small_data.ipynb #4aca023a
 import json
 from collections.abc import Sequence
 from importlib.resources import files
@@ -13,7 +13,7 @@ from math import ceil
 from pathlib import Path
 from random import Random
 
-from ..core.dialogues import Corpus, Dialogue, sample_of
+from ..core.dialogues import Corpus, Dialogue, labelled_part, sample_of
 from ..core.errors import DstError, listing
 from ..data.reading import Member
 from ..synthesis.splicing import in_regime
@@ -48,7 +48,7 @@ def _with_ids(corpus: Corpus, ids: list[str]) -> list[Dialogue]:
         raise DstError("train_ids lists no dialogue. Give one id a line.")
     return chosen
 
-# %% ../../nbs/api/training/11_small_data.ipynb #0299a6f1
+# %% ../../nbs/api/training/11_small_data.ipynb #eefc5c5b
 def _sampled(corpus: Corpus, count: int, seed: int) -> list[Dialogue]:
     dialogues = corpus["train"]
     if count > len(dialogues):
@@ -59,8 +59,10 @@ def _sampled(corpus: Corpus, count: int, seed: int) -> list[Dialogue]:
     return [dialogues[number] for number in sorted(order[:count])]
 
 
-def training_dialogues(corpus: Corpus, settings: TrainingSettings) -> list[Dialogue]:
-    "The dialogues to learn from."
+def training_dialogues(corpus: Corpus, settings: TrainingSettings, labelled: bool = True) -> list[Dialogue]:
+    "The dialogues to learn from, which may have to be `labelled`."
+    if labelled:
+        corpus = Corpus({"train": labelled_part(corpus["train"])}, corpus.name)
     if settings.train_ids:
         chosen = _with_ids(corpus, listed_ids(settings.train_ids, settings.seed))
     elif settings.train_dialogues:
@@ -79,17 +81,20 @@ def training_dialogues(corpus: Corpus, settings: TrainingSettings) -> list[Dialo
         seed=settings.synth_seed,
     )
 
-# %% ../../nbs/api/training/11_small_data.ipynb #b4253a5e
+# %% ../../nbs/api/training/11_small_data.ipynb #fc972b72
 ENOUGH_FOR_DEV = 200
 
 
-def uses_dev(corpus: Corpus, settings: TrainingSettings) -> bool:
+def uses_dev(corpus: Corpus, settings: TrainingSettings, labelled: bool = True) -> bool:
     "Whether a run chooses its epoch on a dev split, which may have to be held out."
     if settings.use_dev == "no" or (settings.train_ids and "dev" not in corpus):
         return False
     if settings.use_dev == "yes":
         return True
-    return len(training_dialogues(corpus, settings.model_copy(update={"regime": None}))) >= ENOUGH_FOR_DEV
+    return (
+        len(training_dialogues(corpus, settings.model_copy(update={"regime": None}), labelled))
+        >= ENOUGH_FOR_DEV
+    )
 
 # %% ../../nbs/api/training/11_small_data.ipynb #c4a6413c
 def training_strength(settings: TrackerRunSettings, dialogues: Sequence[Dialogue]) -> float:

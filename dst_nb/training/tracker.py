@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TRACKER', 'new_model', 'new_trainer', 'TrackerKind', 'Run', 'train']
 
-# %% ../../nbs/api/training/09_tracker.ipynb #8c9a3378
+# %% ../../nbs/api/training/09_tracker.ipynb #c0618ca1
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,10 +19,10 @@ from ..core.dialogues import Corpus, Dialogue, slots_of, without_acts
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, file_digest, write_record
 from ..core.run_folder import RunFolder
-from ..core.runtime import is_first_process
+from ..core.runtime import is_first_process, using_device
 from ..data.tasks import AuxiliaryTask, load_task, task_name
 from ..metrics.predictions import save_predictions
-from ..metrics.scores import Scores, score_predictions
+from ..metrics.scores import Scores, gold_name, score_predictions
 from ..models.examples import TrainingExamples, turn_examples
 from ..models.saving import load_tensors, model_folder, read_model
 from ..models.slot_features import slot_examples
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from dst_nb.models.trippy import TripPyPredictor
     from dst_nb.training.loop import Trainer
 
-# %% ../../nbs/api/training/09_tracker.ipynb #62664e9e
+# %% ../../nbs/api/training/09_tracker.ipynb #ed63ce4c
 def _trained_encoder(run: Path, settings: TrackerRunSettings) -> "Encoder":
     "The encoder of a run's tracker, in full precision and without its heads."
     from dst_nb.models.encoder import empty_encoder
@@ -63,7 +63,8 @@ def _trained_encoder(run: Path, settings: TrackerRunSettings) -> "Encoder":
 
 
 def _new_encoder(settings: TrackerRunSettings) -> "Encoder":
-    from dst_nb.models.encoder import load_encoder, seeded
+    from dst_nb.models.encoder import load_encoder
+    from dst_nb.models.hardware import seeded
 
     with seeded(settings.seed, "encoder"):
         if settings.init_from:
@@ -79,7 +80,8 @@ def new_model(
     settings: TrackerRunSettings, dialogues: Sequence[Dialogue]
 ) -> "TripPyPredictor | SchemaPredictor":
     "The network that the settings name, before training, with the schema for these dialogues."
-    from dst_nb.models.encoder import load_encoder, seeded
+    from dst_nb.models.encoder import load_encoder
+    from dst_nb.models.hardware import seeded
     from dst_nb.models.schema_network import SchemaNetwork
     from dst_nb.models.schema_tracker import Describer, SchemaPredictor, pretrained_record
     from dst_nb.models.trippy import TripPy, TripPyPredictor
@@ -137,7 +139,7 @@ def new_trainer(
     heads = [parameter for parameter in whole.parameters() if parameter not in of_encoder]
     return Trainer(whole, phases, settings, heads, callbacks=callbacks)
 
-# %% ../../nbs/api/training/09_tracker.ipynb #3b852e69
+# %% ../../nbs/api/training/09_tracker.ipynb #e6674736
 def _origin(run: str, asked_for: str | None) -> Values:
     folder = RunFolder(Path(run).expanduser().resolve())
     if not folder.record.is_file():
@@ -176,11 +178,17 @@ def _check_schema(spec: RunSpec[TrackerRunSettings]) -> None:
 _AUXILIARY_DEV_ROWS = 400
 
 
+def _labelled(corpus: Corpus, split: str) -> list[Dialogue]:
+    dialogues = corpus.labelled(split)
+    if left_out := len(corpus[split]) - len(dialogues):
+        warn(f"{left_out:,} of the {split} dialogues of {corpus.name} have no labels, and are left out.")
+    return dialogues
+
+
 def _prepare(spec: RunSpec[TrackerRunSettings]) -> None:
     settings = spec.settings
-    spec.corpus.labelled("train")
-    if spec.uses_dev:
-        spec.corpus.labelled("dev")
+    for split in ["train", "dev"] if spec.uses_dev else ["train"]:
+        _labelled(spec.corpus, split)
     if not slots_of(spec.training):
         raise DstError(
             f"No training turn of {spec.corpus.name} has a filled slot, so there is nothing to learn. "
@@ -206,7 +214,7 @@ def _prepare(spec: RunSpec[TrackerRunSettings]) -> None:
         spec.record["aux"] = {"name": spec.task.name, "rows": len(task.train), "dev_rows": len(task.dev)}
         spec.record["fingerprints"]["aux"] = spec.task.fingerprint()
 
-# %% ../../nbs/api/training/09_tracker.ipynb #3fd918c4
+# %% ../../nbs/api/training/09_tracker.ipynb #a71d6f1e
 def _check_fit(tracker: Tracker, trained_on: Mapping[str, Any], corpus: Corpus, split: str) -> None:
     untracked = [slot for slot in slots_of(corpus[split]) if slot not in tracker.slots]
     if foreign := [slot for slot in untracked if slot not in trained_on["slots"]]:
@@ -219,11 +227,13 @@ def _check_fit(tracker: Tracker, trained_on: Mapping[str, Any], corpus: Corpus, 
             f"Slots of {corpus.name} that never came up in training, or that the schema lacks, "
             f"count as wrong: {listing(untracked)}."
         )
-    if corpus.gold and trained_on["gold"] and corpus.gold != trained_on["gold"]:
-        warn(
-            f"This tracker learnt {trained_on['gold']} and is scored on {corpus.gold}. "
-            "They disagree on some turns, so the score is not comparable with either's."
-        )
+    for learnt, scored in ((trained_on["gold"], corpus.gold), (trained_on.get("release"), corpus.release)):
+        if learnt and scored and learnt != scored:
+            warn(
+                f"This tracker learnt {learnt} and is scored on {scored}. "
+                "They disagree on some turns, so the score is not comparable with either's."
+            )
+            break
 
 
 def _evaluate(
@@ -235,7 +245,7 @@ def _evaluate(
     swap_values: bool,
     acts: bool,
 ) -> Evaluation:
-    dialogues = corpus.labelled(split)
+    dialogues = _labelled(corpus, split)
     title = f"{corpus.name}, {split}"
     variant = ""
     if swap_values:
@@ -255,9 +265,10 @@ def _evaluate(
     scores = score_predictions(
         predictions, tracker.slots, title, known_values=folder.known_values(), dialogues=by_id
     )
+    scores.gold = gold_name(corpus)
     return Evaluation(scores, scores.to_dict(), partial(save_predictions, predictions), variant)
 
-# %% ../../nbs/api/training/09_tracker.ipynb #9b302849
+# %% ../../nbs/api/training/09_tracker.ipynb #ad1b13a4
 class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
     "TripPy or the schema network, alone or with an auxiliary task."
 
@@ -274,6 +285,7 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
     dev_scores = ("dev_jga",)
     outputs = "predictions"
     evaluate_options = ("swap_values", "acts")
+    needs_states = True
 
     def settings(
         self,
@@ -342,7 +354,7 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
 
 TRACKER = TrackerKind()
 
-# %% ../../nbs/api/training/09_tracker.ipynb #5395323d
+# %% ../../nbs/api/training/09_tracker.ipynb #41080493
 class Run(BaseRun):
     "A tracker's run in its folder. `train` returns one, and `Run(path)` opens one again."
 
@@ -375,6 +387,7 @@ def train(
     progress: bool = True,
     live: bool = False,
     restart: bool = False,
+    device: str | None = None,
     **settings: Any,
 ) -> Run:
     """Train a tracker into the folder `out`, or resume the run that is there.
@@ -382,7 +395,10 @@ def train(
     `preset` is "default", "quick", "paper" or "few-shot". Any setting can be changed by keyword, such as
     `schema`, `encoder`, `epochs`, `seed`, `aux` (an auxiliary task) and `scheme` ("itft" or "mtl").
     In a notebook, `live` draws the curves as training goes. `restart` trains afresh, and keeps the run
-    that was there in `out/earlier`.
+    that was there in `out/earlier`. `device` is such as "cpu", "cuda:1" or "mps".
     """
-    run = train_model(TRACKER, corpus, out, preset, settings, progress=progress, restart=restart, live=live)
+    with using_device(device):
+        run = train_model(
+            TRACKER, corpus, out, preset, settings, progress=progress, restart=restart, live=live
+        )
     return cast(Run, run)

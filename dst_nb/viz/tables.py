@@ -54,7 +54,7 @@ def _markdown(table: pd.DataFrame) -> str:
     escaped = [[regex.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", cell) for cell in line] for line in lines]
     return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
 
-# %% ../../nbs/api/viz/08_tables.ipynb #78af747a
+# %% ../../nbs/api/viz/08_tables.ipynb #0f7e7e68
 _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"}
 _ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
@@ -97,7 +97,7 @@ def _latex(table: pd.DataFrame) -> str:
         pairs = zip(cells[first:], sides, strict=True)
         return " & ".join(_stacked(cell, width, side, anchor) for cell, side in pairs) + r" \\"
 
-    lines = [r"\toprule", line(header, 10, "b")]
+    lines = [r"\toprule", line(header, 7, "b")]
     for number, row in enumerate(rows):
         is_new = number == 0 or (is_grouped and row[0] != names[number - 1])
         if is_new:

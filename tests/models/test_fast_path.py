@@ -8,9 +8,10 @@ import pytest
 import torch
 
 import dst_nb as dst
-from dst_nb.models.encoder import choose_attention, load_encoder
+from dst_nb.models.encoder import load_encoder
 from dst_nb.models.examples import TrainingExamples
 from dst_nb.models.features import Featuriser
+from dst_nb.models.hardware import choose_attention
 from dst_nb.models.saving import TrackerSettings, read_model
 from dst_nb.models.trippy import TripPyPredictor, load_trippy, trippy_loss
 from dst_nb.preprocessing.schema import Schema

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import dst_nb as dst
 from dst_nb.core.dialogues import without_acts
 from dst_nb.core.text import DONTCARE
-from dst_nb.models.encoder import load_encoder, save_tiny_encoder, seeded
+from dst_nb.models.encoder import load_encoder, save_tiny_encoder
+from dst_nb.models.hardware import seeded
 from dst_nb.models.memory import Memory
 from dst_nb.models.saving import TrackerSettings
 from dst_nb.models.schema_network import SchemaNetwork

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -33,12 +34,13 @@ def run_with(tmp_path, monkeypatch):
         texts = []
         for source in (first, *others):
             with capture_output() as shown:
-                shell.run_cell(source).raise_error()
+                outcome = shell.run_cell(source)
+            outcome.raise_error()
             assert "Traceback" not in shown.stdout  # widgets print their errors
             data = [
                 each.data.get("text/markdown") or each.data.get("text/plain", "") for each in shown.outputs
             ]
-            texts.append("\n".join([shown.stdout, *data]))
+            texts.append("\n".join([shown.stdout, *data, str(getattr(outcome.result, "_repr_markdown_", str)())]))
         return texts
 
     yield run
@@ -69,7 +71,7 @@ def test_it_is_stored_with_its_answer_first_and_needs_no_trust_or_kernel(name):
     assert re.search("[0-9]", answer.get("text/markdown") or answer["text/html"])
     stored = json.dumps([output.get("data") for cell in cells for output in cell.outputs])
     assert "widget-view" not in stored and "<style>" not in stored
-    for cell, following in zip(cells, cells[1:], strict=False):
+    for cell, following in pairwise(cells):
         if re.search(r"dst\.explore_|widgets\.interact", cell.source):
             assert following.outputs
 
