@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from dst_nb.viz.controls import explore_tracker
     from dst_nb.viz.curves import explore_curves
     from dst_nb.viz.explorer import explore_synthetic
+    from dst_nb.viz.label import label
     from dst_nb.viz.report import report
     from dst_nb.viz.tables import save_table
     from dst_nb.viz.widgets import explore_errors
@@ -60,6 +61,7 @@ __all__ = [
     "explore_errors",
     "explore_synthetic",
     "explore_tracker",
+    "label",
     "load_corpus",
     "ngram_overlap",
     "plots",
@@ -96,6 +98,7 @@ _MODULES = {
     "explore_errors": "viz.widgets",
     "explore_synthetic": "viz.explorer",
     "explore_tracker": "viz.controls",
+    "label": "viz.label",
     "load_corpus": "data.corpora",
     "ngram_overlap": "metrics.overlap",
     "plots": "viz",

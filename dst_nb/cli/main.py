@@ -17,7 +17,7 @@ from . import few_shot, studying, tracking
 from ..core.errors import DstError, DstWarning
 from ..core.runtime import is_first_process, keep_freed_memory
 
-# %% ../../nbs/api/cli/04_main.ipynb #2b1b4360
+# %% ../../nbs/api/cli/04_main.ipynb #3a12025f
 app = typer.Typer(
     help="Train and score dialogue state trackers when data is scarce.",
     no_args_is_help=True,
@@ -34,6 +34,7 @@ _COMMANDS: list[Callable[..., None]] = [
     tracking.evaluate,
     tracking.track,
     tracking.score,
+    few_shot.export,
     studying.synth,
     studying.overlap,
     studying.reply,

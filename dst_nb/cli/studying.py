@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['study', 'report', 'bench', 'demo', 'notebooks', 'synth', 'overlap', 'reply']
 
-# %% ../../nbs/api/cli/03_studying.ipynb #f81df7f1
+# %% ../../nbs/api/cli/03_studying.ipynb #c3c3d935
 import json
 import re
 import shlex
@@ -19,6 +19,7 @@ import dst_nb as dst
 from dst_nb.cli.arguments import (
     CORPUS_HELP,
     CorpusArgument,
+    DeviceOption,
     EncodingOption,
     JsonOption,
     RunArgument,

@@ -6,19 +6,20 @@
 __all__ = ['State', 'Speaker', 'SPLITS', 'Span', 'Origin', 'Turn', 'Dialogue', 'slots_of', 'has_acts', 'is_labelled',
            'labelled_part', 'without_acts', 'domain_of', 'text_of', 'fingerprint', 'sample_of', 'in_groups', 'Corpus']
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #eec7fe52
+# %% ../../nbs/api/core/06_dialogues.ipynb #ce6e7a9b
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from random import Random
-from typing import Any, Literal
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Literal
 
 from .display import format_state, html_table
 from .errors import DstError, listing, unknown, warn
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # %% ../../nbs/api/core/06_dialogues.ipynb #eb5a270d
 State = dict[str, str]
@@ -160,11 +161,13 @@ def in_groups(dialogues: Iterable[Dialogue], turns: int = 2000) -> Iterator[list
     if group:
         yield group
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #16ad4cdf
+# %% ../../nbs/api/core/06_dialogues.ipynb #040bae4f
 _COLUMNS = ["dialogue_id", "split", "turn", "system", "user"]
 
 
-def _as_frame(splits: Mapping[str, list[Dialogue]], slots: list[str]) -> pd.DataFrame:
+def _as_frame(splits: Mapping[str, list[Dialogue]], slots: list[str]) -> "pd.DataFrame":
+    import pandas as pd  # an exported tracker runs without it
+
     if clashes := listing(slot for slot in slots if slot.lower() in _COLUMNS):
         raise DstError(f"A table cannot have a slot called {clashes}. Use `to_datasets` or `save_corpus`.")
     rows = []
@@ -204,7 +207,7 @@ def _as_datasets(splits: Mapping[str, list[Dialogue]]) -> Any:
         start += len(split)
     return found
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #320337e1
+# %% ../../nbs/api/core/06_dialogues.ipynb #6f18a514
 SPLITS = ("train", "dev", "test")
 
 
@@ -291,7 +294,7 @@ class Corpus:
             for split, dialogues in self.splits.items()
         }
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> "pd.DataFrame":
         "A table with a row for each turn and a column for each slot. It has no place for acts or spans."
         return _as_frame(self.splits, self.slots)
 

@@ -5,30 +5,32 @@
 # %% auto #0
 __all__ = ['PALETTE', 'html_table', 'text_table', 'format_state', 'format_percent', 'as_records', 'progress_bar', 'say']
 
-# %% ../../nbs/api/core/05_display.ipynb #080cdbd9
+# %% ../../nbs/api/core/05_display.ipynb #3e64bc45
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
-
-import pandas as pd
-from jinja2 import Environment
+from html import escape
+from math import isnan
+from typing import TYPE_CHECKING, Any
 
 from .runtime import is_first_process
 
-# %% ../../nbs/api/core/05_display.ipynb #e225fa95
-_TABLE = Environment(autoescape=True).from_string(
-    '<table class="tex2jax_ignore mathjax_ignore">'
-    '<caption style="text-align:left;caption-side:top;font-weight:bold">{{ caption }}</caption>'
-    '<thead><tr>{% for name in header %}<th style="text-align:left">{{ name }}</th>{% endfor %}</tr></thead>'
-    "<tbody>{% for row in rows %}"
-    '<tr>{% for cell in row %}<td style="text-align:left">{{ cell }}</td>{% endfor %}</tr>'
-    "{% endfor %}</tbody></table>"
-)
+if TYPE_CHECKING:
+    import pandas as pd
+
+# %% ../../nbs/api/core/05_display.ipynb #e8e53bd2
+def _row(cells: Sequence[object], tag: str) -> str:
+    texts = (f'<{tag} style="text-align:left">{escape(str(cell))}</{tag}>' for cell in cells)
+    return f"<tr>{''.join(texts)}</tr>"
 
 
 def html_table(caption: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     "An HTML table in which every cell is plain text."
-    return _TABLE.render(caption=caption, header=header, rows=rows)
+    return (
+        '<table class="tex2jax_ignore mathjax_ignore">'
+        f'<caption style="text-align:left;caption-side:top;font-weight:bold">{escape(caption)}</caption>'
+        f"<thead>{_row(header, 'th')}</thead>"
+        f"<tbody>{''.join(_row(row, 'td') for row in rows)}</tbody></table>"
+    )
 
 # %% ../../nbs/api/core/05_display.ipynb #29bbb43d
 def text_table(caption: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -47,13 +49,13 @@ def format_state(state: Mapping[str, str] | None) -> str:
         return "(unlabelled)"
     return ", ".join(f"{slot} = {value}" for slot, value in sorted(state.items())) or "(empty)"
 
-# %% ../../nbs/api/core/05_display.ipynb #1ce0751a
+# %% ../../nbs/api/core/05_display.ipynb #4d028bc9
 def format_percent(number: float | None) -> str:
     "A score with one decimal, or a dash if it is missing."
-    return "-" if number is None or pd.isna(number) else f"{number:.1f}"
+    return "-" if number is None or isnan(number) else f"{number:.1f}"
 
 
-def as_records(table: pd.DataFrame) -> dict[Any, Any]:
+def as_records(table: "pd.DataFrame") -> dict[Any, Any]:
     "The rows of a table by index, with `None` where a number is missing."
     return table.astype(object).where(table.notna(), None).to_dict("index")
 

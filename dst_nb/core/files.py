@@ -6,7 +6,7 @@
 __all__ = ['PathLike', 'FORMAT_VERSION', 'AnySettings', 'atomic', 'write_lines', 'write_record', 'read_record', 'is_in_use',
            'file_stamp', 'file_digest', 'cache_folder', 'copy_notebooks', 'Before', 'earlier_values', 'from_stored']
 
-# %% ../../nbs/api/core/03_files.ipynb #92a7ab4f
+# %% ../../nbs/api/core/03_files.ipynb #dfc16b9f
 import hashlib
 import json
 import os
@@ -20,7 +20,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
 
-import pooch
 from pydantic import BaseModel, ValidationError
 
 from .errors import CannotWrite, DstError, first_fault, listing
@@ -113,9 +112,11 @@ def file_digest(path: Path) -> str:
     except OSError as error:
         raise DstError(f"Cannot read {path}: {error.strerror}. Check the file's permissions.") from error
 
-# %% ../../nbs/api/core/03_files.ipynb #a78a891c
+# %% ../../nbs/api/core/03_files.ipynb #a177a7b4
 def cache_folder() -> Path:
     "`$DST_NB_CACHE`, or else our place in the user's cache."
+    import pooch  # slow to import, and an exported tracker runs without it
+
     return Path(os.environ.get("DST_NB_CACHE") or pooch.os_cache("dst_nb")).expanduser()
 
 # %% ../../nbs/api/core/03_files.ipynb #19c7a680

@@ -77,7 +77,7 @@ def possible_role(heading: str, reading: Reading) -> str:
     usual = _FIRST_NAMES if reading.version < 2 else _OTHER_ROLES | _FIRST_NAMES
     return (usual | _given(reading)).get(_squeezed(heading), heading)
 
-# %% ../../nbs/api/data/10_columns.ipynb #6bf96415
+# %% ../../nbs/api/data/10_columns.ipynb #7bb4be95
 def column_roles(header: Sequence[str], place: str, reading: Reading) -> dict[str, str]:
     "The role of each column that has a heading."
     given = _given(reading)
@@ -94,8 +94,8 @@ def column_roles(header: Sequence[str], place: str, reading: Reading) -> dict[st
     for heading in [] if reading.version < 2 else header:
         role = _OTHER_ROLES.get(_squeezed(heading))
         taken = set(roles.values())
-        taken |= {"speaker", "text"} if "user" in taken else set()
         taken |= {"system"} if taken & {"response", "speaker"} else set()
+        taken |= {"speaker", "text"} if "user" in taken else set()
         if role and role not in taken and _squeezed(heading) not in slots:
             roles.setdefault(heading, role)
     roles = {heading: roles.get(heading, "slot") for heading in header if heading}

@@ -128,7 +128,7 @@ def cell_as_text(cell: Any, short_times: bool = True) -> str:
         return str(cell).removesuffix(":00").removesuffix(" 00:00")
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
-# %% ../../nbs/api/data/06_tables.ipynb #fc5d775f
+# %% ../../nbs/api/data/06_tables.ipynb #f7689ad1
 def workbook_sheets(member: Member) -> dict[str, str]:
     "The sheets of an .xlsx file that hold anything, by name, as CSV text."
     content = io.BytesIO(member.content())
@@ -139,7 +139,7 @@ def workbook_sheets(member: Member) -> dict[str, str]:
         sheets = pd.read_excel(content, sheet_name=None, **options)
     except Exception as error:  # zipfile, openpyxl and its XML parser share no base class
         raise DstError(
-            f"Cannot read {member} as an Excel workbook ({error}). Save it again as .xlsx with no password, or as CSV."
+            f"Cannot read {member} as an Excel workbook ({error}). Save it as .xlsx with no password."
         ) from error
     return {
         str(name): cells.map(cell_as_text).to_csv(header=False, index=False)

@@ -19,7 +19,7 @@ from ..core.files import atomic
 from ..data.reading import Member
 from ..preprocessing.labels import Gate, Update
 
-# %% ../../nbs/api/metrics/01_predictions.ipynb #c095ca84
+# %% ../../nbs/api/metrics/01_predictions.ipynb #7dbea472
 @dataclass(frozen=True, slots=True)
 class Decision:
     "The gate chosen for a slot, its label if known, its probability, and the words it copied."
@@ -40,6 +40,8 @@ class Prediction:
     gold: State | None = None
     updates: dict[str, Decision] = field(default_factory=dict)
     accepted: dict[str, tuple[str, ...]] | None = None  # gold's other right values
+    confidence: dict[str, float] | None = None  # that each predicted value is right
+    state_confidence: float | None = None  # that the whole state is
 
 # %% ../../nbs/api/metrics/01_predictions.ipynb #b1d1eb78
 def make_prediction(

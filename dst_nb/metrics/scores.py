@@ -6,7 +6,7 @@
 __all__ = ['TITLES', 'FGA_DECAY', 'RATIOS', 'GroupOf', 'tally', 'ratios', 'parts', 'Scores', 'gold_name', 'score_predictions',
            'differences', 'value_counts', 'by_novelty']
 
-# %% ../../nbs/api/metrics/04_scores.ipynb #6adf8255
+# %% ../../nbs/api/metrics/04_scores.ipynb #b15b0641
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
@@ -19,6 +19,7 @@ from ..core.dialogues import Corpus, Dialogue, domain_of
 from ..core.display import as_records, format_percent, html_table, text_table
 from ..core.errors import DstError, unknown, warn
 from ..core.text import DONTCARE, normalise
+from .confidence import calibration_error, coverage, judged, reliability
 from .mistakes import Compared, Known, Variants, compared, find_mistakes, novelty
 from .predictions import Prediction
 from .significance import interval, paired_bootstrap, resampled
@@ -228,7 +229,7 @@ def _scores_by(scores: "Scores", part: str) -> pd.DataFrame:
         columns.remove("sa")  # a state that is cut down has no number of slots
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name=part), columns)
 
-# %% ../../nbs/api/metrics/04_scores.ipynb #ff09d03e
+# %% ../../nbs/api/metrics/04_scores.ipynb #fbc7210a
 def _tables(scores: "Scores") -> list[tuple[str, list[str], list[list[str]]]]:
     shown = [name for name in TITLES if getattr(scores, name) is not None]
     lines = {scores.matching: [getattr(scores, name) for name in shown]}
@@ -242,16 +243,28 @@ def _tables(scores: "Scores") -> list[tuple[str, list[str], list[list[str]]]]:
     caption = f"{scores.title} ({scores.turns:,} turns, {scores.slot_count} slots, in percent)"
     if scores.gold:
         caption += f", against {scores.gold}"
+    errors = [format_percent(scores.calibration_error), format_percent(scores.value_calibration_error)]
+    calibration = ("Calibration error, in points", ["", "whole states", "values"], [["ECE", *errors]])
     return [
         (caption, ["", *(TITLES[name] for name in shown)], rows),
         ("By slot", ["", *(TITLES[name] for name in per_slot.columns)], slot_rows),
+        *([] if scores.calibration_error is None else [calibration]),
     ]
+
+
+def _with_confidence(scores: "Scores", of: str) -> pd.DataFrame:
+    if of not in ("state", "value"):
+        raise unknown("kind of confidence", of, ["state", "value"])
+    table = judged(scores.predictions, scores._turns, of)
+    if table.empty:
+        raise DstError(f"{scores.title} has no confidences. For a run of ours, evaluate it again.")
+    return table
 
 
 def _mean(column: "pd.Series[float]") -> float | None:
     return float(column.mean()) if column.notna().any() else None
 
-# %% ../../nbs/api/metrics/04_scores.ipynb #5f8dc136
+# %% ../../nbs/api/metrics/04_scores.ipynb #079a12ac
 class Scores:
     "Percentages over all slots, and in `per_slot` for each. `lenient` may hold a second score."
 
@@ -295,6 +308,24 @@ class Scores:
         "The 95% interval of each score, by a bootstrap over dialogues."
         return interval(resampled(self._tally, RATIOS))
 
+    @cached_property
+    def calibration_error(self) -> float | None:
+        "How far the confidence in whole states is from their accuracy: the ECE, in points."
+        return calibration_error(judged(self.predictions, self._turns, "state"))
+
+    @cached_property
+    def value_calibration_error(self) -> float | None:
+        "The same for single values."
+        return calibration_error(judged(self.predictions, self._turns, "value"))
+
+    def coverage(self, of: str = "state") -> pd.DataFrame:
+        "For each threshold of confidence in a `state` or a `value`, the share that is kept and its accuracy."
+        return coverage(_with_confidence(self, of))
+
+    def reliability(self, of: str = "state") -> pd.DataFrame:
+        "The mean confidence and the accuracy, in ten bins of confidence."
+        return reliability(_with_confidence(self, of))
+
     def by(self, part: str) -> pd.DataFrame:
         "The scores by `slot`, `domain`, `turn`, `domain_count` so far, or `seen` value, with JGA's interval."
         return _scores_by(self, part)
@@ -310,6 +341,7 @@ class Scores:
             name: getattr(self, name)
             for name in ("turns", *TITLES, "slot_count", "title", "matching", "gold")
         }
+        record |= {name: getattr(self, name) for name in ("calibration_error", "value_calibration_error")}
         record |= {"intervals": as_records(self.intervals), "per_slot": as_records(self.per_slot)}
         return record | ({"lenient": self.lenient.to_dict()} if self.lenient else {})
 

@@ -94,19 +94,24 @@ def padded(rows: Sequence[Sequence[int]], padding: int, at_least: int = 0) -> ND
         array[number, : len(row)] = row
     return array
 
-# %% ../../nbs/api/models/02_features.ipynb #278c01bf
+# %% ../../nbs/api/models/02_features.ipynb #14139238
 class Tokenizer:
-    "A fast tokenizer of `transformers`, and its way of joining the parts of an input."
+    """A fast tokenizer of `transformers`, and its way of joining the parts of an input.
 
-    def __init__(self, pretrained: Any) -> None:
+    With the ids of its `unknown_and_padding` tokens, it may be a bare one of `tokenizers`.
+    """
+
+    def __init__(self, pretrained: Any, unknown_and_padding: Sequence[int] = ()) -> None:
         self.pretrained = pretrained
-        self.unknown_id: int = pretrained.unk_token_id
-        self.padding_id: int = pretrained.pad_token_id
+        self.backend = pretrained if unknown_and_padding else pretrained.backend_tokenizer
+        self.unknown_id: int = unknown_and_padding[0] if unknown_and_padding else pretrained.unk_token_id
+        self.padding_id: int = unknown_and_padding[1] if unknown_and_padding else pretrained.pad_token_id
         self.pad_to = 0  # the benchmark sets this to imitate inputs of a fixed length
-        pair = pretrained("a", "b")
-        ids = pair["input_ids"]
-        first = [place for place, part in enumerate(pair.sequence_ids()) if part == 0]
-        second = [place for place, part in enumerate(pair.sequence_ids()) if part == 1]
+        self.backend.no_padding()
+        pair = self.backend.encode("a", "b")
+        ids = pair.ids
+        first = [place for place, part in enumerate(pair.sequence_ids) if part == 0]
+        second = [place for place, part in enumerate(pair.sequence_ids) if part == 1]
         self._opening: list[int] = ids[: first[0]]
         self._separator: list[int] = ids[first[-1] + 1 : second[0]]
         self._closing: list[int] = ids[second[-1] + 1 :]
@@ -116,7 +121,7 @@ class Tokenizer:
     def __call__(self, texts: Sequence[str]) -> list[Subwords]:
         "Tokenise texts, with no special tokens."
         # The Rust tokenizer is called directly: its Python wrapper would take as long again.
-        backend = self.pretrained.backend_tokenizer
+        backend = self.backend
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True

@@ -66,7 +66,7 @@ def within_memory(remedy: str = "Free some of it, or use device='cpu'.") -> Iter
             raise
         raise OutOfMemory(f"The GPU has run out of memory. {remedy}") from error
 
-# %% ../../nbs/api/models/16_hardware.ipynb #5467690f
+# %% ../../nbs/api/models/16_hardware.ipynb #8a5f7a1f
 def _cpu_facts() -> dict[str, Any]:
     if hasattr(torch.cpu, "get_capabilities"):
         return dict(torch.cpu.get_capabilities())
@@ -96,7 +96,7 @@ def gpu_kernels(device: torch.device, precision: Precision) -> Iterator[None]:
     "A block with our choice of CUDA kernels. It changes nothing on other devices."
     with ExitStack() as stack:
         if device.type == "cuda":
-            # cuDNN's attention plans anew for each shape, and our batches have a new one at nearly every step.
+            # cuDNN's attention plans anew for each shape, and nearly every batch of ours has a new one.
             backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
             stack.enter_context(sdpa_kernel(backends))
             if precision == "tf32":

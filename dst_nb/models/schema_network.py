@@ -252,7 +252,7 @@ class GateHeads(nn.Module):
         references = references + self.reference_matches(4 * matches)[..., 0]
         return self.gates(hidden), references.masked_fill(slots.sources < 0, IMPOSSIBLE)
 
-# %% ../../nbs/api/models/13_schema_network.ipynb #0be7f272
+# %% ../../nbs/api/models/13_schema_network.ipynb #5eb32eff
 class SchemaHeads(nn.Module):
     "All of the network but its encoder. No weight in it belongs to a particular slot."
 
@@ -304,11 +304,16 @@ class SchemaNetwork(nn.Module):
     def decide(self, summary: Tensor, flags: Tensor, slots: Slots) -> tuple[Tensor, Tensor]:
         "The logits of gates and references. `flags` is (batch, slots, flags)."
         gates, references = self.heads.gate(summary, flags, slots)
-        barred = torch.zeros_like(gates, dtype=torch.bool)
-        barred[..., GATES.index("inform")] = flags[..., FLAGS.index("has an open offer")] == 0
-        barred[..., GATES.index("refer")] = slots.sources[..., 0] < 0
-        barred[..., GATES.index("value")] = (slots.values[..., 0] == 0) | (not self.settings.value_gate)
-        barred[..., GATES.index("clear")] = not self.settings.clear_gate
+        ruled_out = {
+            "inform": flags[..., FLAGS.index("has an open offer")] == 0,
+            "refer": slots.sources[..., 0] < 0,
+        }
+        if self.settings.value_gate:
+            ruled_out["value"] = slots.values[..., 0] == 0
+        never = torch.zeros_like(ruled_out["inform"])
+        ruled_out.setdefault("value", ~never)
+        ruled_out["clear"] = never if self.settings.clear_gate else ~never
+        barred = torch.stack([never | ruled_out.get(gate, never) for gate in GATES], dim=2)
         return gates.masked_fill(barred, IMPOSSIBLE), references
 
     def forward(

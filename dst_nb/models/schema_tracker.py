@@ -6,7 +6,7 @@
 __all__ = ['weights_digest', 'pretrained_record', 'Describer', 'collate_inputs', 'collate_memories', 'on_device', 'schema_loss',
            'SchemaPredictor', 'load_schema_predictor', 'with_schema']
 
-# %% ../../nbs/api/models/14_schema_tracker.ipynb #f4c03899
+# %% ../../nbs/api/models/14_schema_tracker.ipynb #ab2c1a64
 import hashlib
 from collections.abc import Sequence
 from copy import deepcopy
@@ -22,12 +22,12 @@ from torch.nn.functional import normalize
 from ..core.errors import DstError
 from .encoder import Encoder, collate, empty_encoder, load_encoder
 from .examples import NO_TARGET, NO_UPDATE
-from .features import Input, Logits, batches_by_length
+from .features import Input, Logits, Tokenizer, batches_by_length
 from .hardware import batch_tokens, choose_device, move_to, seeded, within_memory
 from .memory import Memory, memory_flags
 from .saving import TrackerSettings, load_tensors, loading_model, save_model, save_tensors
 from .schema_network import SLOT, SchemaNetwork, Slots
-from .slot_features import SlotExample, Wording, slot_arrays
+from .slot_features import MOST_CELLS, SlotExample, Wording, mark_arrays, slot_arrays
 from .trippy import TripPyLogits, summed_loss
 from ..preprocessing.schema import Schema
 
@@ -91,22 +91,12 @@ class Describer:
         paddings = (0, 0, -1, 0, -1)
         return Slots(_stacked(vectors, 0), *map(_stacked, zip(*arrays, strict=True), paddings))
 
-# %% ../../nbs/api/models/14_schema_tracker.ipynb #7267e3d2
+# %% ../../nbs/api/models/14_schema_tracker.ipynb #cf5ab936
 def collate_inputs(encoder: Encoder, inputs: Sequence[Input], slots: Slots) -> dict[str, Tensor]:
     "The arguments of the network's `read`, other than the slots."
     batch = collate(encoder, inputs)
-    count, most_values = slots.values.shape[1:]
-    marks = np.zeros((len(inputs), count, 2, batch["input_ids"].shape[1]), dtype=np.float32)
-    said = np.zeros((len(inputs), count, most_values, 2), dtype=np.float32)
-    for row, each in enumerate(inputs):
-        for slot, value, first, last in each.marks:
-            marks[row, slot, 0 if value >= 0 else 1, first : last + 1] = 1
-            if value >= 0:
-                said[row, slot, value, 0 if first < each.second_segment else 1] = 1
-    return batch | {
-        "marks": torch.from_numpy(marks).to(encoder.device),
-        "said": torch.from_numpy(said).to(encoder.device),
-    }
+    arrays = mark_arrays(inputs, batch["input_ids"].shape[1], *slots.values.shape[1:])
+    return batch | {name: torch.from_numpy(array).to(encoder.device) for name, array in arrays.items()}
 
 
 def collate_memories(memories: Sequence[Memory], schemas: Sequence[Schema], slots: Slots) -> Tensor:
@@ -147,10 +137,7 @@ def schema_loss(network: SchemaNetwork, slots: Slots, examples: Sequence[SlotExa
     weight = network.settings.gate_weight
     return weight * summed_loss(logits.gates, gate) + (1 - weight) * copy_loss
 
-# %% ../../nbs/api/models/14_schema_tracker.ipynb #fe3ab65c
-_MOST_CELLS = 40_000
-
-
+# %% ../../nbs/api/models/14_schema_tracker.ipynb #ccfd99ed
 @dataclass(frozen=True)
 class SchemaPredictor:
     "The network as decoding calls it. `pretrained` has the name and digest of the encoder that made `slots`."
@@ -159,6 +146,14 @@ class SchemaPredictor:
     schema: Schema
     slots: Slots
     pretrained: dict[str, str]
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.network.encoder.tokenizer
+
+    @property
+    def settings(self) -> TrackerSettings:
+        return self.network.settings
 
     @property
     def batch_tokens(self) -> int:
@@ -171,7 +166,7 @@ class SchemaPredictor:
             self.network.eval()
         slots = on_device(self.slots, self.network.encoder.device)
         batch = collate_inputs(self.network.encoder, inputs, slots)
-        size = max(1, _MOST_CELLS // (len(self.schema.slots) * batch["input_ids"].shape[1]))
+        size = max(1, MOST_CELLS // (len(self.schema.slots) * batch["input_ids"].shape[1]))
         parts = [
             self.network.read(**{name: tensor[at : at + size] for name, tensor in batch.items()}, slots=slots)
             for at in range(0, len(inputs), size)

@@ -6,7 +6,7 @@
 __all__ = ['IMPOSSIBLE', 'ChoiceHead', 'barred_gates', 'TripPyLogits', 'TripPy', 'collate_turns', 'summed_loss', 'trippy_loss',
            'TripPyPredictor', 'save_trippy', 'load_trippy']
 
-# %% ../../nbs/api/models/06_trippy.ipynb #c7efb6df
+# %% ../../nbs/api/models/06_trippy.ipynb #de1968fa
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from torch.nn.functional import cross_entropy
 
 from .encoder import Encoder, collate, empty_encoder
 from .examples import NO_TARGET, NO_UPDATE, TurnExample
-from .features import Input, Logits
+from .features import Input, Logits, Tokenizer
 from .hardware import Dropout, batch_tokens, choose_device, move_to, seeded, within_memory
 from .memory import Memory
 from .saving import TrackerSettings, load_tensors, loading_model, save_model, save_tensors
@@ -156,7 +156,7 @@ def trippy_loss(network: TripPy, examples: Sequence[TurnExample]) -> Tensor:
     shares = 2 if any(network.schema.sources.values()) else 1
     return weight * summed_loss(logits.gates, gate) + (1 - weight) / shares * copy_loss
 
-# %% ../../nbs/api/models/06_trippy.ipynb #bfc937dc
+# %% ../../nbs/api/models/06_trippy.ipynb #a0fb22c6
 @dataclass(frozen=True)
 class TripPyPredictor:
     "The network as decoding calls it."
@@ -166,6 +166,14 @@ class TripPyPredictor:
     @property
     def schema(self) -> Schema:
         return self.network.schema
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.network.encoder.tokenizer
+
+    @property
+    def settings(self) -> TrackerSettings:
+        return self.network.settings
 
     @property
     def batch_tokens(self) -> int:

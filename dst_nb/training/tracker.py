@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TRACKER', 'new_model', 'new_trainer', 'TrackerKind', 'Run', 'train']
 
-# %% ../../nbs/api/training/09_tracker.ipynb #c0618ca1
+# %% ../../nbs/api/training/09_tracker.ipynb #5cfbddf8
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -27,7 +27,7 @@ from ..models.examples import TrainingExamples, turn_examples
 from ..models.saving import load_tensors, model_folder, read_model
 from ..models.slot_features import slot_examples
 from ..models.starter import SHIPPED, apply_starter, starter_file, starter_note
-from ..models.tracker import Tracker, featuriser_for
+from ..models.tracker import Tracker, featuriser_for, save_calibration, track_and_calibrate
 from dst_nb.preprocessing.schema import (
     any_sources,
     disallowed_labels,
@@ -268,7 +268,7 @@ def _evaluate(
     scores.gold = gold_name(corpus)
     return Evaluation(scores, scores.to_dict(), partial(save_predictions, predictions), variant)
 
-# %% ../../nbs/api/training/09_tracker.ipynb #ad1b13a4
+# %% ../../nbs/api/training/09_tracker.ipynb #87506fad
 class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
     "TripPy or the schema network, alone or with an auxiliary task."
 
@@ -313,10 +313,18 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
         if shared and (name := self.shared_file(spec)):
             trainer.callbacks.append(SharedFirstPhase(shared / name, model.network.encoder))
 
-        def evaluate() -> dict[str, float]:
-            return {"dev_jga": score_predictions(Tracker(model).track(spec.dev)).jga}
+        calibration = None
 
-        return Training(spec.settings.encoder, trainer, evaluate, model.save)
+        def evaluate() -> dict[str, float]:
+            nonlocal calibration
+            predictions, calibration = track_and_calibrate(Tracker(model), spec.dev)
+            return {"dev_jga": score_predictions(predictions, title="the dev split").jga}
+
+        def save(folder: Path) -> None:
+            model.save(folder)
+            save_calibration(folder, calibration)
+
+        return Training(spec.settings.encoder, trainer, evaluate, save)
 
     def begin(self, spec: RunSpec[TrackerRunSettings], folder: RunFolder) -> None:
         if is_first_process() and not folder.values.exists():

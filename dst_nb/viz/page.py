@@ -38,7 +38,7 @@ def explanation(title: str) -> str:
     "How to read the table or figure with this title."
     return next((text for start, text in _CAPTIONS.items() if title.startswith(start)), "")
 
-# %% ../../nbs/api/viz/13_page.ipynb #25733640
+# %% ../../nbs/api/viz/13_page.ipynb #867945f4
 _TERMS = {
     "JGA": "Joint goal accuracy: the share of turns after which every slot is right.",
     "SA": "Slot accuracy: the share of turns in which one slot is right. A rightly empty slot counts.",
@@ -49,6 +49,7 @@ _TERMS = {
     "AGA": "Average goal accuracy: the share of a turn's gold values that were found.",
     "RSA": "Relative slot accuracy: the share that is right of the slots that either side fills.",
     "FGA": "Flexible goal accuracy: JGA with some credit for turns that only carry on an earlier mistake.",
+    "ECE": "Expected calibration error: how far the tracker's confidence is from its accuracy, on average.",
     "OOV": "Out of vocabulary, or unseen: a test value that its slot never had in training.",
     "BLEU": "How much wording the replies share with the real ones, from 0 to 100 (sacreBLEU, lower-cased).",
     "baseline": "The same model and data without the treatment under test.",

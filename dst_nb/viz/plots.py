@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['scores', 'differences', 'slot_accuracy', 'seen_and_unseen', 'unseen_values', 'training_curves', 'loss_reduction',
-           'learning_curves', 'alpha_sweep', 'discriminator', 'by_domains', 'overlap', 'unseen_and_bleu']
+           'learning_curves', 'alpha_sweep', 'discriminator', 'by_domains', 'overlap', 'unseen_and_bleu', 'confidence']
 
-# %% ../../nbs/api/viz/05_plots.ipynb #de70701a
+# %% ../../nbs/api/viz/05_plots.ipynb #b791423a
 from . import composition, curves, few_shot, out_of_task
+from . import confidence as calibration
 
-# %% ../../nbs/api/viz/05_plots.ipynb #3e5d80bf
+# %% ../../nbs/api/viz/05_plots.ipynb #a4466fbf
 scores = out_of_task.scores
 differences = out_of_task.differences
 slot_accuracy = out_of_task.slot_accuracy
@@ -23,3 +24,4 @@ discriminator = composition.discriminator
 by_domains = composition.by_domains
 overlap = composition.overlap
 unseen_and_bleu = composition.unseen_and_bleu
+confidence = calibration.confidence

@@ -10,6 +10,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from dataclasses import replace
 
 import nbformat
 import pytest
@@ -78,6 +79,12 @@ def open_notebook(page, lab, name):
     page.get_by_text("(ipykernel) | Idle").wait_for()  # the toolbar says idle before there is a kernel
 
 
+def write_notebook(tmp_path, *cells):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3 (ipykernel)"}
+    nbformat.write(notebook, tmp_path / "copy" / "mine.ipynb")
+
+
 def run_all(page):
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
@@ -118,9 +125,7 @@ def test_the_explorer(page, lab, demo, tmp_path):
 def test_the_curve_picker_and_the_typing_box(page, lab, trained, demo, tmp_path):
     cells = ["import dst_nb as dst\ndst.explore_curves('nbs/studies/out_of_task')"]
     cells.append(f"dst.explore_tracker({str(trained.path)!r})")
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3 (ipykernel)"}
-    nbformat.write(notebook, tmp_path / "copy" / "mine.ipynb")
+    write_notebook(tmp_path, *cells)
     open_notebook(page, lab, "mine.ipynb")
     run_all(page)
 
@@ -154,3 +159,44 @@ def test_the_report_fits_a_phone_and_explains_itself(page, trained, tmp_path):
     assert {"JGA", "SGA", "SPA"} <= set(page.locator("dt").all_inner_texts())
     captions = page.locator("figcaption").all_inner_texts()
     assert len(captions) > 4 and all(". " in caption for caption in captions)
+
+
+def test_labels_made_by_keyboard_outlive_the_kernel(page, lab, trained, demo, tmp_path):
+    chats = [
+        dst.Dialogue(each.id, [replace(turn, state=None) for turn in each.turns[:2]])
+        for each in demo["dev"][:3]
+    ]
+    dst.save_corpus(dst.Corpus({"train": chats}), tmp_path / "copy" / "chats.jsonl")
+    write_notebook(
+        tmp_path,
+        f"import dst_nb as dst\ndst.label('chats.jsonl', out='done.jsonl', tracker={str(trained.path)!r})",
+    )
+    open_notebook(page, lab, "mine.ipynb")
+    run_all(page)
+    widget, keys = page.locator(".widget-vbox"), page.get_by_label("Keys")
+
+    def type_in(text, then):
+        keys.press_sequentially(text)
+        keys.press("Enter")
+        expect(widget).to_contain_text(then)
+        expect(keys).to_have_value("")
+
+    expect(widget).to_contain_text("0 of 3 dialogues confirmed")
+    type_in("film=Zebra Crossing", "cinema-film = Zebra Crossing")
+    type_in("", "\N{BLACK RIGHT-POINTING TRIANGLE}2")
+    type_in("", "1 of 3 dialogues confirmed")
+    box = page.get_by_label("taxi-destination")
+    box.fill("the old mill")
+    box.press("Enter")
+    expect(widget).to_contain_text("taxi-destination = the old mill")
+
+    page.get_by_role("menuitem", name="Kernel", exact=True).click()
+    page.locator(".lm-Menu").get_by_text("Restart Kernel and Clear Outputs of All Cells").click()
+    page.get_by_role("button", name="Confirm Kernel Restart").click()
+    expect(widget).to_have_count(0)
+    page.get_by_text("(ipykernel) | Idle").wait_for()
+    run_all(page)
+    expect(widget).to_contain_text("1 of 3 dialogues confirmed")
+    expect(widget).to_contain_text("taxi-destination = the old mill")
+    (done,) = dst.load_corpus(tmp_path / "copy" / "done.jsonl").labelled("train")
+    assert done.turns[0].state["cinema-film"] == "Zebra Crossing"

@@ -40,7 +40,9 @@ def run_with(tmp_path, monkeypatch):
             data = [
                 each.data.get("text/markdown") or each.data.get("text/plain", "") for each in shown.outputs
             ]
-            texts.append("\n".join([shown.stdout, *data, str(getattr(outcome.result, "_repr_markdown_", str)())]))
+            texts.append(
+                "\n".join([shown.stdout, *data, str(getattr(outcome.result, "_repr_markdown_", str)())])
+            )
         return texts
 
     yield run
@@ -122,5 +124,5 @@ def test_on_a_sheet_with_no_split_column(run_with, tmp_path):
     rows = [f"{number},A {pet}.,{pet}" for number, pet in enumerate(["dog", "cat", "hen", "rat", "pig"])]
     (tmp_path / "pets.csv").write_text("\n".join(["dialogue_id,user,pet", *rows]))
     texts = run_with("your_own_data", "pets.csv")
-    assert "After 4 training dialogues" in texts[0] and "pet = dog" in texts[-1]
-    assert dst.Tracker.load(tmp_path / "runs" / "pets").slots == ["pet"]
+    assert "With 3 labelled dialogues" in "".join(texts) and "pet = dog" in texts[-1]
+    assert dst.Tracker.load(next(tmp_path.glob("runs/pets/*/served"))).slots == ["pet"]

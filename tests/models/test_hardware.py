@@ -1,0 +1,81 @@
+"""Devices and precisions, as far as a CPU can try them, and encoders that people will bring."""
+
+import pytest
+import torch
+import transformers
+
+import dst_nb as dst
+from dst_nb.models import hardware
+from dst_nb.models.encoder import tiny_tokenizer
+from dst_nb.models.trippy import TripPy
+
+SHAPE = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+
+
+@pytest.mark.parametrize(("capability", "expected"), [((8, 0), "bf16"), ((7, 5), "fp16"), ((6, 0), "fp32")])
+def test_auto_precision_on_a_gpu(monkeypatch, capability, expected):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: capability[0] >= 8)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    assert hardware.precision_on(torch.device("cuda"), "auto") == expected
+    assert hardware.precision_on(torch.device("mps"), "auto") == "fp32"
+
+
+def test_gpu_kernels_are_chosen_inside_the_block_only():
+    def chosen():
+        return torch.backends.cuda.cudnn_sdp_enabled(), torch.get_float32_matmul_precision()
+
+    before = chosen()
+    with hardware.gpu_kernels(torch.device("cuda"), "tf32"):
+        assert chosen() == (False, "high")
+    assert chosen() == before == (True, "highest")
+
+
+def test_fp16_with_a_scaled_loss_follows_fp32(small_corpus, brief, tmp_path):
+    full, half = (
+        dst.train(small_corpus, out=tmp_path / name, precision=name, **brief) for name in ("fp32", "fp16")
+    )
+    assert not full.history["loss"].equals(half.history["loss"])
+    assert list(half.history["loss"]) == pytest.approx(list(full.history["loss"]), rel=0.02)
+
+
+def test_a_device_that_is_not_there(small_corpus, brief, tmp_path):
+    with pytest.raises(dst.DstError, match="Cannot use the device 'cuda:99'"):
+        dst.train(small_corpus, out=tmp_path, device="cuda:99", **brief)
+    assert dst.train(small_corpus, out=tmp_path, **brief).result
+
+
+def test_a_full_gpu_halves_a_batch_or_says_what_to_do(small_corpus, brief, tmp_path, monkeypatch):
+    tracker = dst.train(small_corpus, out=tmp_path / "run", precision="fp32", **brief).tracker
+    expected = [each.predicted for each in tracker.track(small_corpus["test"])]
+    read = TripPy.read
+
+    def within_three(network, input_ids, *arguments, **more):
+        if len(input_ids) > 3:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
+        return read(network, input_ids, *arguments, **more)
+
+    monkeypatch.setattr(TripPy, "read", within_three)
+    assert [each.predicted for each in tracker.track(small_corpus["test"])] == expected
+    with pytest.raises(dst.DstError, match=r"out of memory\. Raise accumulation_steps"):
+        dst.train(small_corpus, out=tmp_path / "full", **brief)
+    assert dst.train(small_corpus, out=tmp_path / "full", accumulation_steps=8, **brief).result
+
+
+@pytest.mark.parametrize("name", ["Deberta", "DebertaV2", "ModernBert"])
+def test_newer_encoders_train_in_bf16(name, small_corpus, brief, tmp_path):
+    tokenizer = tiny_tokenizer()
+    special = {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3, "cls_token_id": 2, "sep_token_id": 3}
+    config = getattr(transformers, f"{name}Config")(vocab_size=len(tokenizer), **SHAPE, **special)
+    for part in (transformers.AutoModel.from_config(config), tokenizer):
+        part.save_pretrained(tmp_path / "encoder")
+    settings = brief | {"encoder": tmp_path / "encoder", "precision": "bf16", "epochs": 1}
+    run = dst.train(small_corpus, out=tmp_path / "run", **settings)
+    assert run.evaluate("dev", progress=False).jga == run.result["dev_jga"]
+
+
+def test_an_encoder_with_only_pickled_weights(small_corpus, tmp_path):
+    for part in (transformers.BertConfig(**SHAPE), tiny_tokenizer()):
+        part.save_pretrained(tmp_path / "encoder")
+    torch.save({}, tmp_path / "encoder" / "pytorch_model.bin")
+    with pytest.raises(dst.DstError, match=r"\.bin weights.*save_pretrained"):
+        dst.train(small_corpus, out=tmp_path / "run", encoder=tmp_path / "encoder")
