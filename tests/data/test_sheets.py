@@ -158,7 +158,6 @@ def test_joining_keeps_every_dialogue(load):
     assert [each.id for split in joined for each in joined[split]] == ["a", "more.csv/a", "b", "more.csv/b"]
 
 
-@pytest.mark.filterwarnings("ignore::dst_nb.DstWarning")
 def test_a_run_trains_on_the_labelled_part_and_finds_its_sheet_again(cli, load, tiny_encoder, tmp_path):
     rows = CLEAN.replace("user", "Caller") + "c,train,,A dog,,\nd,test,,A pig,,\n"
     (tmp_path / "calls.csv").write_text(rows.replace("\n", ",x\n"))
@@ -167,5 +166,6 @@ def test_a_run_trains_on_the_labelled_part_and_finds_its_sheet_again(cli, load, 
     brief = ["--encoder", tiny_encoder, "--epochs", 1, "--set", "use_dev=no", "--set", "min_epoch_steps=0"]
     status, _, said = cli("train", "calls.csv", "--out", "run", *options, *brief)
     assert status == 0 and "on 2 turns" in said and "1 of the train dialogues" in said
-    scores = dst.Run(tmp_path / "run").evaluate(progress=False)
+    with pytest.warns(dst.DstWarning, match="no such slot|1 of the test dialogues"):
+        scores = dst.Run(tmp_path / "run").evaluate(progress=False)
     assert (scores.turns, list(scores.per_slot.index)) == (2, ["pet", "time"])

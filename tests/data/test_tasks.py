@@ -107,7 +107,7 @@ def test_a_question_file_reads_the_same_in_every_layout(tmp_path):
         ("a,b,c,label\n1,2,3,good\n", "one or two texts"),
         (
             "context,question,answer\nIt is here.,Where?,there\n",
-            "line 2: the answer 'there' is not in the context",
+            "line 2: the answer 'there' to question 'Where.' is not in the context",
         ),
         ("text,label\nCaf\u00e9,good\n", "`aux_encoding` option"),
     ],

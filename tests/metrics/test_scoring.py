@@ -149,7 +149,7 @@ def test_two_systems_need_the_same_turns_and_gold(saved):
     )
     table = dst.compare(first, second)
     assert table.loc["jga", "difference"] == 50 and table.loc["jga", "p"] < 0.01
-    with pytest.raises(dst.DstError, match="19 missing"):
+    with pytest.raises(dst.DstError, match="19 dialogues are missing"):
         dst.compare(first, saved(("d0", 0, NORTH, NORTH), name="c.jsonl"))
     with pytest.raises(dst.DstError, match=r"gold states .* differ"):
         dst.compare(first, saved(*((f"d{number}", 0, NORTH, EAST) for number in range(20)), name="d.jsonl"))
