@@ -31,7 +31,7 @@ from dst_nb.cli.arguments import (
 from ..core.errors import DstError, warn
 from ..core.runtime import using_device
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #a1e7f8e7
+# %% ../../nbs/api/cli/02_tracking.ipynb #330226f6
 def data(
     corpus: CorpusArgument,
     export: Annotated[Path | None, typer.Option(help="Also convert it to this JSON Lines file.")] = None,
@@ -45,7 +45,8 @@ def data(
 ) -> None:
     "Describe a corpus: its size, its slots, their unseen values and the best reachable score."
     given = dst.Schema.load(schema) if schema else None
-    options = table_options(column, carry_forward, blank_unlabelled) | {"slots": given and given.slots}
+    options = table_options(column, carry_forward, blank_unlabelled)
+    options["slots"] = given.slots if given else None
     parts = [dst.load_corpus(each, encoding=encoding, **options) for each in [corpus, *(join or [])]]
     loaded = sum(parts[1:], parts[0])
     if export:
@@ -56,7 +57,7 @@ def data(
     description = dst.describe(loaded, schema=given)
     show(description, description.to_dict(), as_json)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #3ba9ec19
+# %% ../../nbs/api/cli/02_tracking.ipynb #fae04038
 def train(
     corpus: CorpusArgument,
     out: Annotated[Path, typer.Option(help="The run folder: a new one, or one to resume.")],
@@ -103,7 +104,8 @@ def train(
     }
     settings = parse_settings(changes or [])
     settings |= {name: value for name, value in flags.items() if value is not None}
-    options = table_options(column, carry_forward, blank_unlabelled) | {"encoding": encoding}
+    options = table_options(column, carry_forward, blank_unlabelled)
+    options["encoding"] = encoding
     with using_device(settings.pop("device", device)):
         run = train_model(kind_named(model), corpus, out, preset, settings, restart=restart, **options)
     has_held_out = len(RunFolder(run.path).read()["corpus"]["splits"]) > 1

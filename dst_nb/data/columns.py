@@ -21,7 +21,7 @@ from ..core.text import fold
 from .reading import Reading, located, slot_name
 from .tables import cell_as_text, check_header, nested_cell
 
-# %% ../../nbs/api/data/10_columns.ipynb #9ddd7c05
+# %% ../../nbs/api/data/10_columns.ipynb #b1b06583
 ROLES = (
     "dialogue_id",
     "user",
@@ -57,6 +57,8 @@ def _squeezed(heading: str) -> str:
 
 def given_roles(columns: Mapping[str, str]) -> dict[str, str]:
     "The option `columns`, checked, from each heading to its role. It may be written either way round."
+    if not isinstance(columns, Mapping):
+        raise DstError("columns must be a dict from headings to roles, such as {'Customer': 'user'}.")
     roles = {}
     for pair in columns.items():
         heading, role = (str(each).strip() for each in pair)
@@ -77,33 +79,42 @@ def possible_role(heading: str, reading: Reading) -> str:
     usual = _FIRST_NAMES if reading.version < 2 else _OTHER_ROLES | _FIRST_NAMES
     return (usual | _given(reading)).get(_squeezed(heading), heading)
 
-# %% ../../nbs/api/data/10_columns.ipynb #7bb4be95
+# %% ../../nbs/api/data/10_columns.ipynb #f9b822be
 def column_roles(header: Sequence[str], place: str, reading: Reading) -> dict[str, str]:
     "The role of each column that has a heading."
     given = _given(reading)
-    for heading in reading.options.get("columns", {}):
-        if _squeezed(heading) not in map(_squeezed, header):
+    for heading, role in reading.options.get("columns", {}).items():
+        if role != "ignore" and _squeezed(heading) not in map(_squeezed, header):
             raise DstError(f"{place}: {unknown('column', heading, filter(None, header))}")
     slots = {_squeezed(slot) for slot in reading.options.get("slots", ())}
     roles = {heading: given[_squeezed(heading)] for heading in header if _squeezed(heading) in given}
     taken = set(roles.values()) - {"ignore"}
+    possible = {possible_role(heading, reading) for heading in header}
     for heading in header:
-        role = _FIRST_NAMES.get(_squeezed(heading))
-        if role and role not in taken:
-            roles.setdefault(heading, role)
+        usual = _FIRST_NAMES.get(_squeezed(heading))
+        if (
+            usual == "user"
+            and {"speaker", "text"} <= possible
+            and "system" not in possible
+            and heading not in roles
+        ):
+            reading.note("columns left out, since the speaker's and the text's have the words", heading)
+            usual = "ignore"
+        if usual and usual not in taken:
+            roles.setdefault(heading, usual)
     for heading in [] if reading.version < 2 else header:
-        role = _OTHER_ROLES.get(_squeezed(heading))
+        other = _OTHER_ROLES.get(_squeezed(heading))
         taken = set(roles.values())
         taken |= {"system"} if taken & {"response", "speaker"} else set()
         taken |= {"speaker", "text"} if "user" in taken else set()
-        if role and role not in taken and _squeezed(heading) not in slots:
-            roles.setdefault(heading, role)
+        if other and other not in taken and _squeezed(heading) not in slots:
+            roles.setdefault(heading, other)
     roles = {heading: roles.get(heading, "slot") for heading in header if heading}
     names = [slot_name(heading) if role == "slot" else f"the role {role}" for heading, role in roles.items()]
     check_header([name for name in names if name != "the role ignore"], place)
     return roles
 
-# %% ../../nbs/api/data/10_columns.ipynb #98facf34
+# %% ../../nbs/api/data/10_columns.ipynb #921797fc
 @dataclass
 class Row:
     "One row of a sheet. `slots` is `None` if the sheet has no labels."
@@ -126,13 +137,15 @@ def _state_cells(cell: Any, reading: Reading) -> dict[str, str]:
     state = cell if isinstance(cell, dict) else nested_cell(cell_as_text(cell) or "{}", "state")
     if not isinstance(state, dict):
         raise ValueError('its state must be an object, such as {"film": "Dune"}')
-    flat = {}
+    flat: dict[Any, Any] = {}
     for name, value in state.items():
         flat |= (
             {f"{name}-{slot}": each for slot, each in value.items()}
             if isinstance(value, dict)
             else {name: value}
         )
+    if isinstance(cell, str):  # a null that was written out clears its slot, even with carry_forward
+        flat = {name: "none" if value is None else value for name, value in flat.items()}
     return {slot_name(str(name)): cell_as_text(value, reading.version > 1) for name, value in flat.items()}
 
 
@@ -148,7 +161,7 @@ def _own_slots(slots: dict[str, str], reading: Reading) -> dict[str, str]:
             reading.note("columns left out because the schema has no such slot", name)
         elif cell or slot not in own:
             own[slot] = cell
-    return own or slots  # with none in common, the check against the schema has more to say
+    return own
 
 
 def make_rows(
@@ -161,8 +174,10 @@ def make_rows(
             roles[heading] = "state"
     has_labels = bool({"slot", "state"} & set(roles.values()))
     for line, record in records:
+        if reading.version > 1 and all(str(record[heading]) == heading for heading in roles):
+            continue  # the header again, as after joining two files
         cells = {}
-        slots = {}
+        slots: dict[str, str] = {}
         with located(line):
             for heading, role in roles.items():
                 cell = record[heading]
@@ -177,7 +192,7 @@ def make_rows(
         if any(cells.values()) or any(slots.values()):
             yield Row(line, cells, _own_slots(slots, reading) if has_labels else None)
 
-# %% ../../nbs/api/data/10_columns.ipynb #6a90b1c3
+# %% ../../nbs/api/data/10_columns.ipynb #4d2ae994
 def settle_system(
     rows: Sequence[Row], roles: Mapping[str, str], firsts: Sequence[Row], reading: Reading
 ) -> None:
@@ -187,9 +202,10 @@ def settle_system(
     if not {"system", "user"} <= set(order) or order.index("system") < order.index("user"):
         return
     heading = headings["system"]
-    if _squeezed(heading) in _given(reading) or not any(row.cells["system"] for row in firsts):
+    starts_blank = not any(row.cells["system"] for row in firsts)
+    if _squeezed(heading) in _given(reading) or (starts_blank and "system" in heading.lower()):
         return
-    if regex.search("response|reply|assistant|bot", heading.lower()):
+    if regex.search("response|reply|assistant|bot", heading.lower()) and not starts_blank:
         for row in rows:
             row.cells["response"] = row.cells.pop("system")
         reading.note(

@@ -97,7 +97,7 @@ def _read_json(member: Member, split: str | None, beside: Sequence[Member], read
     else:
         raise unknown_layout
 
-# %% ../../nbs/api/data/08_corpora.ipynb #a6a5a943
+# %% ../../nbs/api/data/08_corpora.ipynb #ae0eeb9c
 _LINES = (".jsonl", ".ndjson")
 _TABLES = (".csv", ".tsv", ".xlsx")
 _NO_DIALOGUES = regex.compile(r"(?:ontology|schema|slot_desc).*|.*_(?:acts|db)\.json")
@@ -111,7 +111,13 @@ def _lone_split(member: Member, reading: Reading) -> str | None:
 def _corpus_files(members: Sequence[Member], path: Path, reading: Reading) -> dict[Member, str | None]:
     "The files to read, each with the split of those dialogues that name none."
     readable = [member for member in members if member.name.endswith((".json", *_LINES, *_TABLES))]
-    readable = [member for member in readable if not member.name.endswith(".xlsx")] or readable
+    # A workbook beside other files is mostly what they were saved from, unless it has a split of its own.
+    texts = [member for member in readable if not member.name.endswith(".xlsx")]
+    taken = {None, *map(_named_split, texts)}
+    is_own = reading.version > 1
+    readable = [
+        each for each in readable if each in texts or (is_own and _named_split(each) not in taken)
+    ] or readable
     if len(readable) == 1:
         return {readable[0]: _lone_split(readable[0], reading)}
     if data := find_member(readable, "data.json", "dialogues.json"):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Records', 'decode_dst_star', 'read_table', 'is_frame', 'read_frame']
 
-# %% ../../nbs/api/data/11_sheets.ipynb #108312e7
+# %% ../../nbs/api/data/11_sheets.ipynb #440f62ae
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ import regex
 from ..core.dialogues import Dialogue, State, Turn
 from ..core.errors import DstError
 from ..core.text import DONTCARE, SPELLINGS, find_mentions, normalise
-from .chats import read_any_records, speaker_of
+from .chats import UNSPOKEN, read_any_records, speaker_of
 from dst_nb.data.columns import (
     REQUIRED,
     Row,
@@ -134,13 +134,17 @@ def _states(rows: Sequence[Row], reading: Reading) -> list[State | None]:
     is_blank = not any(cell for row in rows for cell in (row.slots or {}).values())
     return [None] * len(rows) if is_blank and reading.options.get("blank_unlabelled") else states
 
-# %% ../../nbs/api/data/11_sheets.ipynb #a77e10b7
+# %% ../../nbs/api/data/11_sheets.ipynb #4e5ffea3
 def _dialogue(name: str, rows: Sequence[Row], by_utterance: bool, reading: Reading) -> Dialogue:
     turns = []
     waiting: list[str] = []
     for row, state in zip(rows, _states(rows, reading), strict=True):
         waiting.append(row.cells.get("system", ""))
         has_labels = any((row.slots or {}).values())
+        if reading.version > 1 and not (
+            has_labels or any(map(row.cells.get, ("user", "system", "response")))
+        ):
+            continue  # such as an id on a row of its own
         if row.cells["user"] or reading.version < 2 or not waiting[-1] or (has_labels and not by_utterance):
             turns.append(Turn(" ".join(filter(None, waiting)), row.cells["user"], state))
             waiting = []
@@ -151,8 +155,21 @@ def _dialogue(name: str, rows: Sequence[Row], by_utterance: bool, reading: Readi
         raise ValueError("it has no utterance of the user, so it may be a row of totals or notes")
     return Dialogue(name, turns, " ".join(filter(None, waiting)))
 
-# %% ../../nbs/api/data/11_sheets.ipynb #38cf1347
+# %% ../../nbs/api/data/11_sheets.ipynb #2f5e488b
 Records = Sequence[tuple[str, Mapping[str, Any]]]
+
+
+def _by_speaker(rows: Sequence[Row], reading: Reading) -> None:
+    "Move each row's text to its speaker's cell. Beside an `assistant`, `system` is a prompt."
+    speakers = {row.cells["speaker"].lower() for row in rows}
+    for row in rows:
+        speaker = row.cells["speaker"].lower()
+        row.cells["user"] = ""
+        if speaker in UNSPOKEN and (speaker != "system" or "assistant" in speakers):
+            reading.note("rows of prompts and tools that were left out", row.line.rpartition(", ")[2])
+        elif speaker or row.cells["text"]:
+            with located(row.line):
+                row.cells[speaker_of(speaker)] = row.cells["text"]
 
 
 def _read_rows(records: Records, place: str, split: str | None, reading: Reading, check: bool = True) -> None:
@@ -160,9 +177,8 @@ def _read_rows(records: Records, place: str, split: str | None, reading: Reading
     rows = list(make_rows(records, roles, reading))
     if any(record.get("") for _, record in records):
         reading.note("files with a column that was ignored for want of a name", Path(place).name)
-    for row in rows if "user" not in roles.values() else []:
-        with located(row.line):
-            row.cells |= {"user": ""} | {speaker_of(row.cells["speaker"]): row.cells["text"]}
+    if "user" not in roles.values():
+        _by_speaker(rows, reading)
     if reading.version > 1:
         _fill_in(rows, reading)
     groups = _grouped(rows, split, reading)
@@ -212,15 +228,17 @@ def read_table(member: Member, split: str | None, reading: Reading, named_split:
     sheets = workbook_sheets(member)
     passed_over = []
     for name, text in sheets.items():
+        words = regex.findall("[a-z]+", name.lower())
+        own_split = next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), split)
         try:
-            _read_text(text, f"{member}, sheet {name}", SPLIT_NAMES.get(name.strip().lower(), split), reading)
+            _read_text(text, f"{member}, sheet {name}", own_split, reading)
         except NoHeader as error:
             reading.note("sheets passed over for want of a header", name)
             passed_over.append(error)
     if passed_over and len(passed_over) == len(sheets):
         raise passed_over[0]
 
-# %% ../../nbs/api/data/11_sheets.ipynb #f198ac45
+# %% ../../nbs/api/data/11_sheets.ipynb #4ea65874
 def is_frame(source: object) -> bool:
     "Whether `source` is a `DataFrame` or a `Dataset`. Importing `datasets` to ask would be slow."
     return isinstance(source, pd.DataFrame) or (
@@ -262,7 +280,12 @@ def read_frame(frame: Any, split: str | None, reading: Reading) -> None:
     elif {"turns", "messages", "conversations"} & set(header):
         with located(place):
             given = [{name: cell for name, cell in row.items() if not is_missing(cell)} for _, row in records]
-            plain = parse_json(json.dumps(given, default=lambda array: array.tolist()), place)
+            plain = parse_json(
+                json.dumps(
+                    given, default=lambda cell: cell.tolist() if hasattr(cell, "tolist") else str(cell)
+                ),
+                place,
+            )
         read_any_records(zip((line for line, _ in records), plain, strict=True), split, reading)
     else:
         raise DstError(

@@ -6,7 +6,7 @@
 __all__ = ['NoHeader', 'find_header', 'check_header', 'read_cells', 'nested_cell', 'is_missing', 'cell_as_text',
            'workbook_sheets']
 
-# %% ../../nbs/api/data/06_tables.ipynb #c7846acc
+# %% ../../nbs/api/data/06_tables.ipynb #ea74a33b
 import ast
 import csv
 import io
@@ -20,6 +20,7 @@ from itertools import islice
 from typing import Any
 
 import pandas as pd
+import regex
 
 from ..core.errors import DstError
 from .reading import MAX_BYTES, Member
@@ -128,21 +129,52 @@ def cell_as_text(cell: Any, short_times: bool = True) -> str:
         return str(cell).removesuffix(":00").removesuffix(" 00:00")
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
-# %% ../../nbs/api/data/06_tables.ipynb #f7689ad1
+# %% ../../nbs/api/data/06_tables.ipynb #fb801309
+def _as_shown(value: Any, form: str) -> str:
+    if isinstance(value, time) and "AM/PM" in form.upper():
+        minutes = f":{value.minute:02}" if "mm" in form.lower() else ""
+        return f"{value.hour % 12 or 12}{minutes} {'PM' if value.hour >= 12 else 'AM'}"
+    digits = regex.fullmatch(r"(0+)(?:\.(0+))?(%?)", form)
+    if not digits or isinstance(value, bool) or not isinstance(value, int | float):
+        return cell_as_text(value)
+    places = len(digits[2] or "")
+    width = len(digits[0].rstrip("%"))
+    return f"{value * 100 if digits[3] else value:0{width}.{places}f}{digits[3]}"
+
+# %% ../../nbs/api/data/06_tables.ipynb #3e192312
+def _sheet_text(sheet: Any, formulas: Any) -> str:
+    rows = []
+    for cells in sheet.iter_rows():
+        for cell in cells:
+            is_unworked = (
+                cell.value is None and cell.data_type == "n" and formulas[cell.coordinate].data_type == "f"
+            )
+            if cell.data_type == "e" or is_unworked:
+                raise ValueError(
+                    f"cell {cell.coordinate} of {sheet.title} has an error, or a formula with no result"
+                )
+        rows.append([_as_shown(cell.value, cell.number_format) for cell in cells])
+    for merged in sheet.merged_cells.ranges:
+        for row in rows[merged.min_row : merged.max_row]:
+            row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue() if any(map(any, rows)) else ""
+
+
 def workbook_sheets(member: Member) -> dict[str, str]:
-    "The sheets of an .xlsx file that hold anything, by name, as CSV text."
+    "The visible sheets of an .xlsx file that hold anything, by name, as CSV text."
+    import openpyxl  # slow to import, and seldom needed
+
     content = io.BytesIO(member.content())
     try:
         if sum(each.file_size for each in zipfile.ZipFile(content).infolist()) > MAX_BYTES:
             raise ValueError("it unpacks to more than the limit of 4 GB")
-        options: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False, "engine": "openpyxl"}
-        sheets = pd.read_excel(content, sheet_name=None, **options)
+        values, formulas = (openpyxl.load_workbook(content, data_only=only) for only in (True, False))
+        visible = [sheet for sheet in values.worksheets if sheet.sheet_state == "visible"]
+        texts = {sheet.title: _sheet_text(sheet, formulas[sheet.title]) for sheet in visible}
     except Exception as error:  # zipfile, openpyxl and its XML parser share no base class
         raise DstError(
-            f"Cannot read {member} as an Excel workbook ({error}). Save it as .xlsx with no password."
+            f"Cannot read {member} as an Excel workbook ({error}). Mend it, or save it with no password."
         ) from error
-    return {
-        str(name): cells.map(cell_as_text).to_csv(header=False, index=False)
-        for name, cells in sheets.items()
-        if not cells.empty
-    }
+    return {name: text for name, text in texts.items() if text}

@@ -176,13 +176,13 @@ class Description:
         tables = [self._split_table(), self._slot_table(), ("Checks", [], self._checks())]
         return "".join(html_table(*table) for table in tables)
 
-# %% ../../nbs/api/metrics/06_description.ipynb #9bdfacf6
+# %% ../../nbs/api/metrics/06_description.ipynb #eb9382de
 def describe(
     corpus: Corpus | PathLike, *, schema: Schema | PathLike | Mapping[str, Any] | None = None
 ) -> Description:
     "A corpus's counts, OOV rates and ceiling under `default`'s labels, and its fit to a `schema`."
     given = None if schema is None else Schema.load(schema)
-    corpus = load_corpus(corpus, slots=given and given.slots)
+    corpus = load_corpus(corpus, slots=given.slots if given else None)
     parts = {split: labelled_part(corpus[split]) for split in corpus}
     labelled = [split for split in corpus if is_labelled(parts[split])]
     training = parts["train"] if "train" in labelled else []

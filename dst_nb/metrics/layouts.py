@@ -38,7 +38,7 @@ from ..data.schema_guided import is_schema_guided, read_frames
 from ..data.sheets import decode_dst_star
 from .predictions import TURN_COUNT, Prediction
 
-# %% ../../nbs/api/metrics/09_layouts.ipynb #e588fa39
+# %% ../../nbs/api/metrics/09_layouts.ipynb #8994af7a
 _SHORT_NAMES = {"leave": "leaveat", "arrive": "arriveby"}
 
 
@@ -52,6 +52,9 @@ def long_name(slot: str) -> str:
 def _pairs(state: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(state, list):
         for item in state:
+            if isinstance(item, dict):
+                yield "-".join(filter(None, [item.get("domain"), item["slot"]])), item["value"]
+                continue
             match = regex.fullmatch(r"([^-]+-(?:semi-|book-)?[^-]+)-(.*)", item, regex.DOTALL)
             if not match:
                 raise ValueError(f"{item!r} is not of the form domain-slot-value")
@@ -59,13 +62,14 @@ def _pairs(state: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(state, dict):
         for name, value in state.items():
             if isinstance(value, dict):
-                yield from ((f"{name}-{slot}", each) for slot, each in value.items())
+                # MultiWOZ's own states have a further level, `semi` and `book`.
+                yield from ((f"{name}-{slot}", each) for slot, each in _pairs(value) if slot != "book-booked")
             else:
                 yield name, value
     elif state is not None:
         raise ValueError("a state must be a JSON object or a list")
 
-# %% ../../nbs/api/metrics/09_layouts.ipynb #8b4dd976
+# %% ../../nbs/api/metrics/09_layouts.ipynb #07b3e13d
 @dataclass
 class StateReader:
     "Reads the states of one file. In `exact` mode a listed `none` is a value, as in TRADE's own scorer."
@@ -81,10 +85,10 @@ class StateReader:
         for name, values in _pairs(state):
             slot = long_name(name) if shortened and slot_name(name) not in self.own else slot_name(name)
             for value in values if isinstance(values, list) else [values]:
-                text = value if isinstance(value, str) else json.dumps(value)
+                text = value if isinstance(value, str) else regex.sub("^(?:null|NaN)$", "", json.dumps(value))
                 if self.exact and isinstance(state, list):
                     found[slot][text] = text
-                elif value is not None and normalise(text):
+                elif normalise(text):
                     found[slot].setdefault(text if self.exact else normalise(text, slot), text)
         if any(len(values) > 1 for values in found.values()):
             self.reading.note("turns with several values for one slot, which count as a wrong value", place)
@@ -229,9 +233,13 @@ def _read_records(records: Iterable[tuple[str, Any]], name: str, read: StateRead
         )
     return predictions
 
-# %% ../../nbs/api/metrics/09_layouts.ipynb #3567205d
+# %% ../../nbs/api/metrics/09_layouts.ipynb #ff53154d
 def _read_member(member: Member, read: StateReader) -> list[Prediction]:
     name = str(member)
+    if member.name.endswith((".csv", ".tsv", ".xlsx")) and not member.content().startswith((b"{", b"[")):
+        raise DstError(
+            f"{name} is a table, and predictions are read as JSON. Write a turn a line of JSON Lines."
+        )
     if member.name.endswith((".jsonl", ".ndjson")):
         return _read_records(json_lines(member), name, read)
     text = member.text()

@@ -159,14 +159,14 @@ def _per_slot(
     columns = ["sa", "sga", "spa", "slot_precision", "slot_recall", "slot_f1"]
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="slot"), columns, dtype=float)
 
-# %% ../../nbs/api/metrics/04_scores.ipynb #96c05f16
+# %% ../../nbs/api/metrics/04_scores.ipynb #e202df02
 def _slot_count(turns: Sequence[Compared], slots: Collection[str], given: int | None) -> int:
     in_gold = {slot for turn in turns for slot in turn.gold}
     if given is None:
         return len(in_gold.union(slots or (slot for turn in turns for slot in turn.predicted)))
-    if given < max(1, len(in_gold)):
+    if not isinstance(given, int) or given < max(1, len(in_gold)):
         raise DstError(
-            f"The slot count is {given}, but gold has {len(in_gold)} slots. "
+            f"The slot count is {given!r}, but gold has {len(in_gold)} slots. "
             "Give the number of slots in the whole corpus."
         )
     return given

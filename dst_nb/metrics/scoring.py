@@ -6,7 +6,7 @@
 __all__ = ['Key', 'Predictions', 'match_turns', 'own_turns', 'renamed', 'dialogues_for', 'with_gold', 'read_variants', 'score',
            'on_the_same_turns', 'compare']
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #11dc861c
+# %% ../../nbs/api/metrics/05_scoring.ipynb #f4401def
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -24,13 +24,13 @@ from ..core.text import normalise, normalise_state
 from ..data.corpora import load_corpus
 from ..data.reading import MAX_TURNS, MULTIWOZ_SLOTS, Member, located, slot_name
 from ..data.tables import read_cells
-from .layouts import read_predictions
+from .layouts import long_name, read_predictions
 from .mistakes import Known, Variants
 from .predictions import Prediction
 from .scores import Scores, differences, gold_name, score_predictions
 from ..preprocessing.schema import known_values
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #a256c376
+# %% ../../nbs/api/metrics/05_scoring.ipynb #c4af9f8f
 Key = tuple[str, int]  # a dialogue's id and a turn
 
 
@@ -58,6 +58,8 @@ def match_turns(
 ) -> list[Prediction]:
     "One prediction for each `expected` turn, in that order."
     faults = _mismatch(Counter((each.dialogue_id, each.turn) for each in predictions), expected)
+    if faults and {(each.dialogue_id, each.turn - 1) for each in predictions} == set(expected):
+        raise DstError(f"The turns of {place} count from 1, and must count from 0. Subtract 1 from each.")
     if faults and not common:
         raise DstError(
             f"The turns of {place} do not match: {faults}. Turns count from 0. "
@@ -237,7 +239,7 @@ def _read_path(path: Path, split: str | None, **reading: Any) -> tuple[list[Pred
             warn(f"{stale} These are the scores of the earlier model.")
     return read_predictions(path, **reading), run.known_values()
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #8538be80
+# %% ../../nbs/api/metrics/05_scoring.ipynb #3c3068b5
 Predictions = PathLike | Sequence[Prediction]
 
 
@@ -249,6 +251,25 @@ def _load(
     if not isinstance(source, list | tuple) or not all(isinstance(each, Prediction) for each in source):
         raise DstError("Predictions are a file, a run, or the list that `Tracker.track` returns.")
     return "the predictions", list(source), None
+
+
+def _check_slot_names(predictions: Sequence[Prediction], place: str) -> None:
+    "Warn of predicted slots that gold has only in another spelling."
+    gold = {slot for each in predictions for slot in each.gold or ()}
+    predicted = {slot for each in predictions for slot in each.predicted}
+
+    def squeezed(slot: str) -> str:
+        return "".join(filter(str.isalnum, long_name(slot).casefold()))
+
+    spellings = {squeezed(slot): slot for slot in gold - predicted}
+    alike = [
+        f"{slot} and {spellings[squeezed(slot)]}"
+        for slot in sorted(predicted - gold)
+        if squeezed(slot) in spellings
+    ]
+    if alike or (gold and predicted and gold.isdisjoint(predicted)):
+        names = listing(alike) or f"{listing(sorted(predicted), 3)}, against {listing(sorted(gold), 3)}"
+        warn(f"{place} and its gold name slots differently ({names}), which counts as wrong. Rename them.")
 
 
 def _gold_of_run(source: Predictions, split: str | None) -> str | None:
@@ -287,6 +308,7 @@ def score(
         slots = slots or own
         if known is None and "train" in corpus and is_labelled(labelled_part(corpus["train"])):
             known = known_values(corpus["train"])
+    _check_slot_names(found, name)
     table = None if variants is None else read_variants(variants, encoding)
     scores = score_predictions(
         found, slots, name, slot_count, table, known_values=known, dialogues=dialogues, exact=exact
@@ -294,10 +316,12 @@ def score(
     scores.gold = _gold_of_run(predictions, split) if corpus is None else gold_name(corpus)
     return scores
 
-# %% ../../nbs/api/metrics/05_scoring.ipynb #f29a5e0e
+# %% ../../nbs/api/metrics/05_scoring.ipynb #d83143e8
 def on_the_same_turns(first: Scores, second: Scores, common: bool) -> tuple[Scores, Scores]:
     "Two systems' scores on the same turns, in the same order."
     place = f"{second.title} and {first.title}"
+    if (first.matching == "exact") != (second.matching == "exact"):
+        raise DstError(f"Only one of {place} was scored with exact=True. Score both in the same way.")
     by_turn = {(each.dialogue_id, each.turn): each for each in first.predictions}
     ids = {name for name, _ in by_turn}
     theirs = match_turns(renamed(second.predictions, ids), by_turn, common, place)

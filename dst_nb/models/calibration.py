@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..core.dialogues import State, Turn
 from ..core.text import normalise
 
-# %% ../../nbs/api/models/17_calibration.ipynb #1df01058
+# %% ../../nbs/api/models/17_calibration.ipynb #53e00efc
 Curve = tuple[float, float]
 
 
@@ -26,7 +26,7 @@ def _log_odds(probabilities: ArrayLike) -> NDArray[np.float64]:
 
 
 def _sigmoid(logits: NDArray[np.float64]) -> NDArray[np.float64]:
-    return (1 + np.tanh(logits / 2)) / 2
+    return np.asarray((1 + np.tanh(logits / 2)) / 2)
 
 
 def fit_curve(probabilities: Sequence[float], right: Sequence[bool]) -> Curve:

@@ -88,7 +88,7 @@ def collate(encoder: Encoder, inputs: Sequence[Input]) -> dict[str, Tensor]:
     arrays = encoder.tokenizer.collate(inputs)._asdict()
     return {name: torch.from_numpy(array).to(encoder.device) for name, array in arrays.items()}
 
-# %% ../../nbs/api/models/03_encoder.ipynb #6be4740c
+# %% ../../nbs/api/models/03_encoder.ipynb #45c27cb7
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     "Hold back progress bars, and reports on the pretraining heads that we leave out."
@@ -115,7 +115,8 @@ def loading_pretrained(name: str, what: str, remedy: str) -> Iterator[str]:
             remedy = (
                 "If it has only .bin weights, those are pickles, which can run code and which we never read. "
                 "If you trust them, load the model and its tokenizer once "
-                "with transformers' from_pretrained, and call save_pretrained(FOLDER) on both. Then give that folder."
+                "with transformers' from_pretrained, and call save_pretrained(FOLDER) on both. "
+                "Then give that folder."
             )
         raise DstError(f"Cannot load {what}: {first_line(error)}. {remedy}") from error
 

@@ -155,7 +155,7 @@ def time_recipe(
         "gpu_bytes": torch.cuda.max_memory_allocated() if encoder.device.type == "cuda" else None,
     }
 
-# %% ../../nbs/api/studies/08_benchmark.ipynb #aeda99fb
+# %% ../../nbs/api/studies/08_benchmark.ipynb #a70b8981
 _START = "import sys, dst_nb; print(dst_nb.Tracker.load(sys.argv[1]).conversation().update('Hi')); input()"
 
 
@@ -193,7 +193,9 @@ def serve(folder: Path) -> None:
     try:
         dialogues = load_corpus(folder / "corpus.jsonl")["train"]
         if request["recipe"] == "exported":
-            answer = {"exported": time_export(dialogues, settings, folder / "served", request["seconds"])}
+            answer: dict[str, Any] = {
+                "exported": time_export(dialogues, settings, folder / "served", request["seconds"])
+            }
         else:
             answer = time_recipe(dialogues, settings, request["recipe"] == "reference", request["seconds"])
         answer["peak"] = matmul_peak(uses_bf16(device, settings.precision), request["seconds"] / 10)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['make_folds', 'cross_validate']
 
-# %% ../../nbs/api/training/14_cross_validation.ipynb #07f0cb51
+# %% ../../nbs/api/training/14_cross_validation.ipynb #d72181a6
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
@@ -24,6 +24,7 @@ from ..metrics.layouts import read_predictions
 from ..metrics.predictions import save_predictions
 from ..metrics.scores import Scores, score_predictions
 from .evaluation import evaluate_run
+from .settings import SchemaSettings, checked
 from .tracker import train
 
 # %% ../../nbs/api/training/14_cross_validation.ipynb #1d3785d9
@@ -39,7 +40,7 @@ def make_folds(dialogues: Sequence[Dialogue], count: int) -> list[list[Dialogue]
     fold_of = {text: number % count for number, text in enumerate(texts)}
     return [[each for each in dialogues if fold_of[text_of(each)] == fold] for fold in range(count)]
 
-# %% ../../nbs/api/training/14_cross_validation.ipynb #699ca829
+# %% ../../nbs/api/training/14_cross_validation.ipynb #653075b9
 def cross_validate(
     corpus: Corpus | PathLike | pd.DataFrame,
     *,
@@ -62,7 +63,7 @@ def cross_validate(
     folder = Path(out).expanduser()
     if RunFolder(folder).record.exists():
         raise DstError(f"{folder} holds a single run. Choose another `out` folder for the folds.")
-    loaded = load_corpus(corpus)
+    loaded = load_corpus(corpus, slots=checked(SchemaSettings, {"schema": settings.get("schema")}).slots())
     parts = make_folds(loaded.labelled("train"), folds)
     predictions = []
     slots: dict[str, None] = {}

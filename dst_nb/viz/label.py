@@ -92,7 +92,7 @@ def slot_named(start: str, slots: Sequence[str]) -> str:
         raise unknown("slot", start, found or slots)
     return found[0]
 
-# %% ../../nbs/api/viz/16_label.ipynb #1ff56369
+# %% ../../nbs/api/viz/16_label.ipynb #144f4d10
 class _View:
     def __init__(self, work: Labelling) -> None:
         widgets = ipywidgets()
@@ -109,7 +109,7 @@ class _View:
         self.editors = {slot: self._editor(slot) for slot in work.schema.slots}
         on_enter([self.keys], partial(self.do, self._typed))
         on_enter([each for each in self.editors.values() if isinstance(each, widgets.Text)], self.keys.focus)
-        actions = {
+        actions: dict[str, Callable[[], None]] = {
             "Previous turn": partial(self._step, -1),
             "Next turn": partial(self._step, 1),
             "Confirm": partial(self._leave, work.confirm),
@@ -208,7 +208,7 @@ class _View:
                 editor.value = value
         self.is_drawing = False
 
-# %% ../../nbs/api/viz/16_label.ipynb #b10c97ae
+# %% ../../nbs/api/viz/16_label.ipynb #8a8e312f
 def _schema_for(corpus: Corpus, schema: SchemaLike | None, tracker: Tracker | None) -> Schema:
     if schema is not None:
         return Schema.load(schema)
@@ -235,7 +235,7 @@ def label(
     ipywidgets()
     path = Path(out).expanduser().absolute()
     given = None if schema is None else Schema.load(schema)
-    loaded = load_corpus(corpus, slots=given and given.slots, blank_unlabelled=True)
+    loaded = load_corpus(corpus, slots=given.slots if given else None, blank_unlabelled=True)
     if path.suffix.lower() != ".jsonl" or path.resolve() == corpus_path(loaded):
         raise DstError(
             f"Labels are saved as JSON Lines, so {out} must end in .jsonl, and not be the corpus itself."

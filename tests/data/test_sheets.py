@@ -3,6 +3,7 @@
 import json
 from datetime import time
 
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -50,6 +51,8 @@ SAME = {
     "a split typed once": CLEAN.replace("a,train,W", "a,,W").replace("b,test,W", "b,,W"),
     "a split typed last": CLEAN.replace("b,test,,", "b,,,"),
     "merged cells": CLEAN.replace("a,train,W", ",,W").replace("b,test,W", ",,W"),
+    "an id on its own row": CLEAN.replace("b,test,,", "b,test,,,,\n,,,"),
+    "two files joined": CLEAN.replace("b,test,,", CLEAN.split()[0] + "\nb,test,,"),
     "other headings": f"Conversation ID,Split,Assistant,User Message,pet,time\n{BODY}",
     "seconds": CLEAN.replace("cat,09:30", "cat,9:30:00").replace("hen,11:00", "hen,11:00:00"),
     "a speaker column": by_utterance("dialogue_id,split,role,text,pet,time", "Customer,{}", "Agent,{}"),
@@ -143,6 +146,35 @@ def test_a_workbook_with_a_sheet_for_each_split(load, tmp_path):
     assert dst.load_corpus(tmp_path / "calls.xlsx").splits == clean.splits
     with pytest.raises(dst.DstError, match="Excel workbook"):
         load(CLEAN, "wrong.xlsx")
+
+
+def test_a_workbook_is_read_as_it_is_shown(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    for row in (
+        ["dialogue_id", "user", "zip", "time"],
+        ["a", "At 02134", 2134],
+        [None, "7:30 PM", None, time(19, 30)],
+    ):
+        sheet.append(row)
+    sheet["C2"].number_format, sheet["D3"].number_format = "00000", "h:mm AM/PM"
+    sheet.merge_cells("C2:C3")
+    book.copy_worksheet(sheet).sheet_state = "hidden"
+    book.save(tmp_path / "test.xlsx")
+    (tmp_path / "train.csv").write_text("dialogue_id,user\nb,Hello\n")
+    (dialogue,) = dst.load_corpus(tmp_path)["test"]
+    assert dialogue.turns[1].state == {"zip": "02134", "time": "7:30 PM"}
+    sheet["D3"] = "=C2"
+    book.save(tmp_path / "test.xlsx")
+    with pytest.raises(dst.DstError, match=r"cell D3 .* formula"):
+        dst.load_corpus(tmp_path)
+
+
+def test_a_chat_log_saved_as_a_table(load):
+    rows = "".join(f"c,kim,{role},{role} words\n" for role in ("system", "user", "tool", "assistant", "user"))
+    with pytest.warns(dst.DstWarning, match="prompts and tools"):
+        (dialogue,) = load(f"conversation_id,user,role,content\n{rows}")["train"]
+    assert dialogue.turns == (dst.Turn("", "user words"), dst.Turn("assistant words", "user words"))
 
 
 def test_a_lone_file_goes_by_its_name_and_a_quote_in_a_tsv_is_text(load):

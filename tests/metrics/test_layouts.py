@@ -98,6 +98,23 @@ def test_what_cannot_be_scored_says_why(score):
         score({"D1": [{"pr": {}, "gt": {}}]})
 
 
+def test_slips_that_would_score_nothing_are_named(score):
+    rows = [
+        {"dialogue_id": "D1", "turn": number + 1, "predicted": state} for number, state in enumerate(GOLD)
+    ]
+    with pytest.raises(dst.DstError, match="Subtract 1"):
+        score(rows, CORPUS, common=True)
+    with pytest.warns(dst.DstWarning, match="Film and film"):
+        score({"D1": [{"pr": {"Film": "Dune"}, "gt": {"film": "Dune"}}]})
+    native = {
+        "train": {"semi": {"day": "monday", "leaveAt": float("nan")}, "book": {"booked": [], "people": 2}}
+    }
+    content = {"D1": [{"state": [{"domain": "train", "slot": "day", "value": "monday"}]}, {"state": native}]}
+    assert score(content, CORPUS).jga == 100
+    with pytest.raises(dst.DstError, match="Only one of"):
+        dst.compare(score(content, CORPUS), score(content, CORPUS, exact=True))
+
+
 def test_exact_mode_has_no_normaliser(score, real_data):
     turns = [{"turn_belief": ["taxi-leaveat-9:30"], "pred_bs_ptr": ["taxi-leaveat-09:30"]}]
     assert [score({"D1": turns}, exact=exact).jga for exact in (False, True)] == [100, 0]
