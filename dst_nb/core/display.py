@@ -72,10 +72,12 @@ def progress_bar(total: int, label: str, unit: str, initial: int = 0, shown: boo
         total=total, desc=label, unit=unit, initial=initial, leave=False, smoothing=0.02, disable=disable
     )
 
-# %% ../../nbs/api/core/05_display.ipynb #e59725de
+# %% ../../nbs/api/core/05_display.ipynb #2f5d5843
 def say(message: str) -> None:
     "Print a line of progress without breaking a bar."
     from tqdm.auto import tqdm
 
     if is_first_process():
-        tqdm.write(message, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr)
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        # A notebook shows standard error in red.
+        tqdm.write(message, file=sys.stdout if hasattr(shell, "kernel") else sys.stderr)

@@ -210,7 +210,7 @@ def _check_corpus(corpus: Corpus, place: object) -> None:
         hint = "Are values standing in for slot names?"
         raise DstError(f"{place} has {slots:,} slots, over the limit of {MAX_SLOTS:,}. {hint}")
 
-# %% ../../nbs/api/data/08_corpora.ipynb #044c899c
+# %% ../../nbs/api/data/08_corpora.ipynb #2f4097e5
 def load_corpus(
     source: PathLike | Corpus | pd.DataFrame | Mapping[str, Any],
     *,
@@ -253,8 +253,8 @@ def load_corpus(
     corpus.gold = reading.gold
     corpus.release = reading.gold and (reading.release or release_in(address or ""))
     split = _named_split(Member(path)) if path and path.is_file() else None
-    if split not in (None, "train") and list(corpus) == ["train"]:
-        reading.note(f"files read as training dialogues (name it {split}, or give it a `split`)", corpus.name)
+    if split == "test" and list(corpus) == ["train"]:
+        reading.note("files read as training dialogues (name it test, or give it a `split`)", corpus.name)
     if known := SOURCES.get(corpus.name.lower()):
         corpus.published_settings = dict(known.published_settings)
     reading.report(corpus.name)

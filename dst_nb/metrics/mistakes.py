@@ -89,15 +89,17 @@ def novelty(known: Known | None, slot: str, value: str | None) -> str | None:
         return None
     return "seen" if value in known.get(slot, ()) else "unseen"
 
-# %% ../../nbs/api/metrics/02_mistakes.ipynb #2804932e
+# %% ../../nbs/api/metrics/02_mistakes.ipynb #ce46e50e
 _WHAT = ["dialogue_id", "turn", "slot", "gold", "predicted", "kind", "new", "unseen"]
 _HOW = ["gate", "label", "confidence", "span"]
 
 
-def _how(decision: Decision | None) -> list[Any]:
+def _how(prediction: Prediction, slot: str) -> list[Any]:
+    decision = prediction.updates.get(slot)
     if decision is None:
         return [None] * len(_HOW)
-    return [decision.gate, decision.label, decision.confidence, decision.span and decision.span["text"]]
+    confidence = (prediction.confidence or {}).get(slot, decision.confidence)
+    return [decision.gate, decision.label, confidence, decision.span and decision.span["text"]]
 
 
 def find_mistakes(
@@ -115,6 +117,6 @@ def find_mistakes(
             as_written = (gold and (prediction.gold or {})[slot], predicted and prediction.predicted[slot])
             unseen = None if known is None else novelty(known, slot, gold) == "unseen"
             what = [slot, *as_written, kind_of(gold, predicted), mistake not in carried, unseen]
-            rows.append([prediction.dialogue_id, turn.turn, *what, *_how(prediction.updates.get(slot))])
+            rows.append([prediction.dialogue_id, turn.turn, *what, *_how(prediction, slot)])
         before = mistakes
     return pd.DataFrame(rows, columns=_WHAT + _HOW).astype({"new": bool, "unseen": "boolean"})

@@ -56,7 +56,7 @@ def _track_together(
         advance(network, next_turns)
     return [dialogue for dialogue, _ in tracked], cut
 
-# %% ../../nbs/api/models/07_tracker.ipynb #cf89f04b
+# %% ../../nbs/api/models/07_tracker.ipynb #485f1c51
 SchemaLike = Schema | PathLike | Mapping[str, Any]
 
 
@@ -72,11 +72,8 @@ def _with_confidence(
 ) -> Prediction:
     curves = calibration or Calibration()
     of_slots = curves.of_slots(raw, prediction.predicted)
-    updates = prediction.updates
-    if calibration:  # otherwise an update keeps its gate's probability
-        updates = {slot: replace(each, confidence=of_slots[slot]) for slot, each in updates.items()}
     of_values = {slot: of_slots[slot] for slot in prediction.predicted}
-    return replace(prediction, updates=updates, confidence=of_values, state_confidence=curves.of_state(raw))
+    return replace(prediction, confidence=of_values, state_confidence=curves.of_state(raw))
 
 
 def _predictions(

@@ -208,7 +208,7 @@ def _mistakes(browser: Browser, split: str) -> dict[str, Any]:
         note += f" These are the first {_MOST_DIALOGUES}; `explore_errors` shows all."
     return {"note": note, "filters": options, "dialogues": dialogues}
 
-# %% ../../nbs/api/viz/09_report.ipynb #f4f2096c
+# %% ../../nbs/api/viz/09_report.ipynb #3f3fa090
 def _block(item: Item, export: Path | None) -> tuple[str, str, str]:
     "The kind, content and caption of an item on the page."
     if isinstance(item, str):
@@ -216,6 +216,8 @@ def _block(item: Item, export: Path | None) -> tuple[str, str, str]:
     caption, content = item
     if not caption:
         return "html", content._repr_html_(), ""
+    if isinstance(content, pd.DataFrame) and content.empty:
+        return "note", f"{caption}: there is nothing to show.", ""
     if export:
         _export(content, export / regex.sub(r"\W+", "-", caption.lower()).strip("-")[:150])
     if isinstance(content, pd.DataFrame):

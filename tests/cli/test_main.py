@@ -44,6 +44,8 @@ def test_from_data_to_predictions(cli, small_corpus, tiny_encoder, tmp_path):
         "turn",
         "predicted",
         "updates",
+        "confidence",
+        "state_confidence",
         "turns_in_file",
     }
     assert "has no state" in cli("evaluate", "run", "--corpus", "plain.csv")[2]

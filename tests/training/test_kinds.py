@@ -45,7 +45,7 @@ def test_a_third_kind_has_studies_and_reports(third_kind, tmp_path):
     assert "test accuracy" in dst.report(tmp_path / "study").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("kind", all_kinds(), ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", [kind for kind in all_kinds() if kind.first_presets], ids=lambda k: k.name)
 def test_each_newer_setting_says_what_stored_results_had(kind):
     known = kind.first_presets.values("default").keys() | earlier_values(kind.settings_class).keys()
     assert known == kind.settings_class.model_fields.keys()

@@ -344,11 +344,11 @@ def test_a_run_recognises_its_corpus_after_the_readers_change(train, mine, brief
     result, load = run.result, corpora.load_corpus
     expected = run.evaluate(progress=False).to_dict()
 
-    def later_release(source, encoding="utf-8-sig", reader_version=2):
+    def later_release(source, encoding="utf-8-sig", reader_version=3, **options):
         if isinstance(source, dst.Corpus):
             return source
-        corpus = load(source, encoding=encoding, reader_version=1)
-        if reader_version == 2:
+        corpus = load(source, encoding=encoding, reader_version=2, **options)
+        if reader_version == 3:
             corpus.splits = {split: corpus[split][::-1] for split in corpus}
         corpus.reader_version = reader_version
         return corpus
