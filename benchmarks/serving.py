@@ -34,13 +34,13 @@ def measure(run: str, corpus: dst.Corpus) -> str:
     same = sum(one.predicted == other.predicted for one, other in zip(predictions, served, strict=True))
     before, after = (dst.score(each).calibration_error for each in (predictions, served))
     cells = [f"{before:.1f}", f"{after:.1f}", f"{same:,} of {len(served):,}", f"{seconds:.2f} s"]
-    return f"| `{dst.Run(run).settings['preset']}` | {' | '.join(cells)} | {memory:.0f} MB |"
+    return f"| `{run}` | {' | '.join(cells)} | {memory:.0f} MB |"
 
 
 if __name__ == "__main__":
     dialogues = dst.load_corpus(sys.argv[1])
     print(
-        "| Preset | ECE, raw | ECE, calibrated | Same states | Start | Peak memory |\n|---|---|---|---|---|---|"
+        "| Run | ECE, raw | ECE, calibrated | Same states | Start | Peak memory |\n|---|---|---|---|---|---|"
     )
     for path in sys.argv[2:]:
         print(measure(path, dialogues), flush=True)

@@ -133,7 +133,7 @@ def test_columns_can_be_named_and_a_role_word_can_be_a_slot(load):
     columns = {"Call": "dialogue_id", "user": "Caller", "assistant": "slot", "mood": "ignore"}
     assert load(text, columns=columns)["train"][0].turns[0].state == {"assistant": "Kim"}
     with pytest.raises(dst.DstError, match="Did you mean 'mood'"):
-        load(text, columns=columns | {"moods": "ignore"})
+        load(text, columns=columns | {"moods": "slot"})
 
 
 def test_a_workbook_with_a_sheet_for_each_split(load, tmp_path):

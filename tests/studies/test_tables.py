@@ -191,4 +191,8 @@ def test_the_releases_tables_come_back_from_its_run_folders(tmp_path, name, same
         released = dst.Results.load(out)
         for path in out.glob("*.csv"):
             path.unlink()
-        assert same_numbers(dst.Study.load(f"{out}.toml").run(out, progress=False), released)
+        rebuilt = dst.Study.load(f"{out}.toml").run(out, progress=False)
+        if name == "trackers":  # a column that the release did not have
+            assert set(rebuilt.runs["dialogues_used"]) == {48}
+            released.runs["dialogues_used"] = 48
+        assert same_numbers(rebuilt, released)
