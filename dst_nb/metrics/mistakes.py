@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Variants', 'Known', 'Compared', 'compared', 'kind_of', 'novelty', 'find_mistakes']
 
-# %% ../../nbs/api/metrics/02_mistakes.ipynb #601e84f0
+# %% ../../nbs/api/metrics/02_mistakes.ipynb #55b5e1d5
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ import pandas as pd
 from ..core.dialogues import State
 from ..core.errors import DstError
 from ..core.text import DONTCARE, find_mentions, normalise, normalise_state
-from .predictions import Decision, Prediction
+from .predictions import Prediction
 
 # %% ../../nbs/api/metrics/02_mistakes.ipynb #96d62ca5
 # By slot, or "" for all slots, and by normalised gold value.

@@ -95,7 +95,7 @@ def _joined(predictor: Any, length: int) -> tuple[list[int], int]:
     ids, starts = predictor.tokenizer.join([[predictor.tokenizer.unknown_id] * length] * 2)
     return ids, starts[1]
 
-# %% ../../nbs/api/models/19_export.ipynb #1f52c32d
+# %% ../../nbs/api/models/19_export.ipynb #1d35320c
 def export_predictor(predictor: Any, folder: Path) -> None:
     "Write the folder of an exported tracker."
     if not (find_spec("onnx") and find_spec("onnxruntime")):
@@ -115,7 +115,7 @@ def export_predictor(predictor: Any, folder: Path) -> None:
             with atomic(folder / file.name) as target:
                 target.write_bytes(file.read_bytes())
             digests[file.name] = None if file.suffix == ".weights" else file_digest(file)
-    write_lines(folder / "requirements.txt", (f"{name}>={version(name)}" for name in SERVING_PACKAGES))
+    write_lines(folder / "requirements.txt", (f"{name}~={version(name)}" for name in SERVING_PACKAGES))
     record = {
         "settings": predictor.settings.model_dump(include=set(TrackerSettings.model_fields)),
         "schema": asdict(predictor.schema),

@@ -15,7 +15,7 @@ from ..core.display import PALETTE
 from ..metrics.scores import Scores
 from .style import canvas, plain
 
-# %% ../../nbs/api/viz/14_confidence.ipynb #69de345b
+# %% ../../nbs/api/viz/14_confidence.ipynb #42f2110f
 def confidence(scores: Scores, of: str = "state", *, ax: Sequence[Axes] | None = None) -> Any:
     "Accuracy against the confidence in a `state` or `value`, and against the share kept. Takes scores."
     bins = scores.reliability(of)
@@ -38,6 +38,7 @@ def confidence(scores: Scores, of: str = "state", *, ax: Sequence[Axes] | None =
                     right.annotate(
                         f"{threshold}", (marked, row["accuracy"]), (3, 5), textcoords="offset points"
                     )
-        right.set(xlabel=f"{cases} kept (%)", ylabel="right among those kept (%)", xlim=(0, 104))
+        right.set(xlabel=f"{cases} kept (%)", ylabel="right among those kept (%)", xlim=(0, 110))
+        right.set_yticks([tick for tick in right.get_yticks() if 0 <= tick <= 100])
         right.set_title(plain(f"Measured on {scores.title[-40:]}"))
     return figure

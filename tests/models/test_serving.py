@@ -3,11 +3,15 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
+from pathlib import Path
 from statistics import fmean
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 import dst_nb as dst
 from dst_nb.core.dialogues import without_acts
@@ -150,3 +154,11 @@ def test_a_private_slots_values_are_in_neither_the_model_nor_the_export(brief, t
     files = [*run.tracker.export(tmp_path / "served").iterdir(), *(run.path / "model").iterdir()]
     assert not [file for file in files if b"zebedora" in file.read_bytes().lower()]
     assert run.tracker.schema.values == {"owner": [], "pet": ["cat"]}
+
+
+def test_the_requirements_allow_the_versions_in_use_and_no_later_major_one(served):
+    lines = (Path(served["schema"]) / "requirements.txt").read_text().split()
+    assert len(lines) > 5
+    for requirement in map(Requirement, lines):
+        in_use = Version(version(requirement.name))
+        assert in_use in requirement.specifier and str(in_use.major + 1) not in requirement.specifier
