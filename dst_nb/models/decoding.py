@@ -6,7 +6,7 @@
 __all__ = ['Flags', 'OFFER_PROBABILITY', 'Network', 'Encoded', 'softmax', 'encode_turns', 'gate_probabilities', 'choose_gates',
            'copied_mention', 'make_update', 'found_offers', 'Step', 'TrackedDialogue', 'advance']
 
-# %% ../../nbs/api/models/05_decoding.ipynb #03d9b8cb
+# %% ../../nbs/api/models/05_decoding.ipynb #ebcee153
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
@@ -20,7 +20,7 @@ from .features import Input, Logits, Window, in_batches
 from .memory import Memory
 from .saving import TrackerSettings
 from ..preprocessing.labels import GATES, Gate, Mention, Update, apply_updates
-from ..preprocessing.schema import Schema, converted
+from ..preprocessing.schema import Schema, converted, near_spelling
 
 # %% ../../nbs/api/models/05_decoding.ipynb #13f587b1
 Flags = NDArray[np.bool_]
@@ -95,7 +95,7 @@ def choose_gates(probabilities: Logits, summed: bool) -> NDArray[np.intp]:
     gates: NDArray[np.intp] = scores.argmax(axis=-1)
     return gates
 
-# %% ../../nbs/api/models/05_decoding.ipynb #c6b9ad65
+# %% ../../nbs/api/models/05_decoding.ipynb #eb26eef4
 def _listed(schema: Schema, slot: str, text: str) -> str | None:
     "The listed value that `text` says, if there is one."
     number = schema.value_numbers[slot].get(normalise(converted({slot: text}, schema)[slot], slot))
@@ -105,6 +105,14 @@ def _listed(schema: Schema, slot: str, text: str) -> str | None:
 def _outside_closed_list(schema: Schema, slot: str, text: str) -> bool:
     may_be_new = slot not in schema.strict and any(map(str.isdigit, text))
     return slot in schema.closed and not may_be_new and _listed(schema, slot, text) is None
+
+
+def _misspelt(schema: Schema, slot: str, text: str | None) -> str | None:
+    "The value of a settled list that `text` nearly spells, unless it is on the list itself."
+    if text is None or slot not in schema.settled or _listed(schema, slot, text):
+        return None
+    meant = near_spelling(normalise(text, slot), schema.value_numbers[slot])
+    return meant and _listed(schema, slot, meant)
 
 
 def _as_written(state: State, schema: Schema) -> State:
@@ -143,6 +151,8 @@ def make_update(
     slot = schema.slots[number]
     mention = copied_mention(encoded, number, bonus) if gate == "span" else None
     offer = memory.offers.get(slot) if gate == "inform" else None
+    if meant := _misspelt(schema, slot, mention.text(turns) if mention else offer):
+        return Update("value", mention, value=meant)
     if mention and _outside_closed_list(schema, slot, mention.text(turns)):
         gate = "value"
     if offer and slot in schema.strict and _outside_closed_list(schema, slot, offer):
@@ -169,7 +179,7 @@ def found_offers(schema: Schema, windows: Sequence[Encoded], turns: Sequence[Tur
                 offers[slot] = mention.text(turns)
     return offers
 
-# %% ../../nbs/api/models/05_decoding.ipynb #93368683
+# %% ../../nbs/api/models/05_decoding.ipynb #6cc1bb9c
 def _source(schema: Schema, slot: str, logits: Logits, filled: State) -> str | None:
     options = {
         source: logit for source, logit in zip(schema.sources[slot], logits, strict=False) if source in filled
@@ -191,7 +201,7 @@ class Step(NamedTuple):
 
 def _update_probability(update: Update, gates: Logits, encoded: Encoded, number: int) -> float:
     "The probability of the gate, times that of the words or the value that it took."
-    if update.gate == "value":
+    if update.gate == "value" and not update.mention:
         return float(1 - gates[_NONE]) * encoded.value_probabilities[number]
     positions = update.mention and encoded.window.positions(update.mention)
     if not positions:

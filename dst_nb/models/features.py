@@ -94,7 +94,7 @@ def padded(rows: Sequence[Sequence[int]], padding: int, at_least: int = 0) -> ND
         array[number, : len(row)] = row
     return array
 
-# %% ../../nbs/api/models/02_features.ipynb #14139238
+# %% ../../nbs/api/models/02_features.ipynb #5d87b25b
 class Tokenizer:
     """A fast tokenizer of `transformers`, and its way of joining the parts of an input.
 
@@ -118,14 +118,16 @@ class Tokenizer:
         # A SentencePiece vocabulary finds these in the text even when told to split them.
         self._reserved = {*self._opening, *self._separator, self.padding_id}
 
-    def __call__(self, texts: Sequence[str]) -> list[Subwords]:
+    def __call__(self, texts: Sequence[str], lower_case: bool = False) -> list[Subwords]:
         "Tokenise texts, with no special tokens."
+        # The dotted I is the one letter whose lower case is longer, which would shift the offsets.
+        read = [text.replace("\u0130", "I").lower() for text in texts] if lower_case else texts
         # The Rust tokenizer is called directly: its Python wrapper would take as long again.
         backend = self.backend
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True
-        encodings = backend.encode_batch([text and f" {text}" for text in texts], add_special_tokens=False)
+        encodings = backend.encode_batch([text and f" {text}" for text in read], add_special_tokens=False)
         found = []
         for text, encoding in zip(texts, encodings, strict=True):
             ids = encoding.ids
@@ -284,7 +286,7 @@ def _hide_offers(turn: Turn, system: Subwords, unknown_id: int) -> None:
                 for number in range(tokens[0], tokens[1] + 1):
                     system.ids[number] = unknown_id
 
-# %% ../../nbs/api/models/02_features.ipynb #6234d806
+# %% ../../nbs/api/models/02_features.ipynb #b3320732
 Utterances = dict[Speaker, Subwords]
 
 
@@ -297,8 +299,8 @@ class Featuriser:
 
     def tokenise(self, turns: Sequence[Turn]) -> list[Utterances]:
         "The subwords of both utterances of each turn."
-        users = self.tokenizer([turn.user for turn in turns])
-        systems = self.tokenizer([turn.system for turn in turns])
+        users = self.tokenizer([turn.user for turn in turns], self.settings.lower_case)
+        systems = self.tokenizer([turn.system for turn in turns], self.settings.lower_case)
         if self.settings.delexicalise:
             for turn, system in zip(turns, systems, strict=True):
                 _hide_offers(turn, system, self.tokenizer.unknown_id)

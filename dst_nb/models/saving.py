@@ -25,7 +25,7 @@ from ..preprocessing.schema import LabelRules
 if TYPE_CHECKING:
     from torch import Tensor
 
-# %% ../../nbs/api/models/01_saving.ipynb #124f604d
+# %% ../../nbs/api/models/01_saving.ipynb #2792fd44
 Precision = Literal["auto", "fp32", "tf32", "bf16", "fp16"]
 
 
@@ -40,6 +40,10 @@ class TrackerSettings(LabelRules):
     )
     known_value_bonus: Annotated[float, Before(0.0)] = Field(
         0.0, ge=0, description="The schema network adds this to the logits of a span that is a known value."
+    )
+    lower_case: Annotated[bool, Before(False)] = Field(
+        False,
+        description="The encoder reads the dialogue in lower case. Values are copied as they were typed.",
     )
     max_length: int = Field(180, ge=16, description="The most subwords in an input.")
     long_utterances: Annotated[Literal["windows", "cut"], Before("cut")] = Field(

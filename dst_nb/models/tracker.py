@@ -56,7 +56,7 @@ def _track_together(
         advance(network, next_turns)
     return [dialogue for dialogue, _ in tracked], cut
 
-# %% ../../nbs/api/models/07_tracker.ipynb #485f1c51
+# %% ../../nbs/api/models/07_tracker.ipynb #29f06ec1
 SchemaLike = Schema | PathLike | Mapping[str, Any]
 
 
@@ -116,7 +116,8 @@ def _with_more_slots(old: Schema, new: Schema) -> Schema:
     "The `old` schema with the slots of the `new` one, which replace any of the same name."
     joined = declared_schema(declarations(old) | declarations(new))
     strict = [slot for slot in joined.closed if slot in old.strict or slot in new.slots]
-    return replace(joined, strict=strict, sources=any_sources(joined.slots, old.sources))
+    settled = [slot for slot in old.settled if slot not in new.slots]
+    return replace(joined, strict=strict, settled=settled, sources=any_sources(joined.slots, old.sources))
 
 # %% ../../nbs/api/models/07_tracker.ipynb #3b2da35b
 def _tracked(

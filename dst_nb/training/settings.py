@@ -318,7 +318,7 @@ class Presets:
             return dict(self.changes[preset])
         return self.changes[preset] | self.for_corpus(preset, corpus)
 
-# %% ../../nbs/api/training/01_settings.ipynb #2f9bf1fa
+# %% ../../nbs/api/training/01_settings.ipynb #56443831
 def _tracker_for_corpus(preset: str, corpus: Corpus) -> Values:
     if preset == "few-shot":
         return {}
@@ -371,6 +371,7 @@ TRACKER_PRESETS = Presets(
             "delexicalise": True,
             "label_confirmations": False,
             "closed_lists": False,
+            "near_spellings": False,
             "value_swap": 0.0,
             "act_dropout": 0.0,
         },
