@@ -40,11 +40,17 @@ def last_features(tokenizer, turns, **settings):
     return last_windows(tokenizer, turns, **settings)[0]
 
 
+def test_lower_case_hides_the_capitals_from_the_encoder(tokenizer):
+    typed, plain = ([dst.Turn(text, text)] for text in ("THAI Food", "thai food"))
+    assert last_features(tokenizer, typed, lower_case=True).input == last_features(tokenizer, plain).input
+
+
 @pytest.mark.parametrize("value", ["10:30", "King's Lynn", "Café Zoë", "北京", "pizza 🍕", "=1+1"])
-@pytest.mark.parametrize("before", ["", "go  to "])
-def test_a_copied_value_comes_out_whole(tokenizer, before, value):
+@pytest.mark.parametrize(("before", "lower_case"), [("", False), ("go  to ", False), ("İİ İzmir ", True)])
+def test_a_copied_value_comes_out_whole(tokenizer, before, lower_case, value):
     turns = [dst.Turn("Where?", f"{before}{value} please")]
-    features, mention = last_features(tokenizer, turns), Mention(0, "user", len(before), len(before + value))
+    features = last_features(tokenizer, turns, lower_case=lower_case)
+    mention = Mention(0, "user", len(before), len(before + value))
     logits = np.zeros((2, len(features.input.ids)), dtype=np.float32)
     logits[(0, 1), features.positions(mention)] = 9
     assert features.best_mention(*logits).text(turns) == value

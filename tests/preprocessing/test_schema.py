@@ -6,6 +6,7 @@ import dst_nb as dst
 from dst_nb.preprocessing.labels import Labeller
 from dst_nb.preprocessing.schema import LabelRules, learn_schema, with_converted_labels
 
+AREAS = ["centre", "north"]
 CLINIC = """\
 [slots.species]
 description = "the kind of animal, such as a café's cat"
@@ -127,6 +128,15 @@ def test_a_learnt_list_closes_only_on_enough_dialogues():
     assert learn_schema(few * 2, LabelRules()).closed == []
     assert learn_schema(few * 20, LabelRules()).closed == ["pet"]
     assert learn_schema(few * 2, LabelRules(closed_list_risk=None)).closed == ["pet"]
+
+
+def test_a_list_is_settled_and_loses_its_slips_only_where_new_values_are_rare():
+    usual = [saying(area, area=area) for area in AREAS] * 60
+    dialogues = [*usual, saying("center", area="center")]
+    schema = learn_schema(dialogues, LabelRules())
+    assert schema.settled == ["area"] and schema.values["area"] == AREAS
+    assert learn_schema(dialogues[-6:], LabelRules()).settled == []
+    assert "center" in learn_schema(dialogues, LabelRules(near_spellings=False)).values["area"]
 
 
 def test_training_adds_values_to_open_lists_alone(clinic):
