@@ -57,7 +57,7 @@ def data(
     description = dst.describe(loaded, schema=given)
     show(description, description.to_dict(), as_json)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #fae04038
+# %% ../../nbs/api/cli/02_tracking.ipynb #b81f28d6
 def train(
     corpus: CorpusArgument,
     out: Annotated[Path, typer.Option(help="The run folder: a new one, or one to resume.")],
@@ -70,7 +70,8 @@ def train(
     aux: Annotated[
         str | None,
         typer.Option(
-            help="squad, cola, sst2, mrpc, qqp, mnli, qnli, rte, wnli, demo-span, demo-class or a file."
+            help="squad, cola, sst2, mrpc, qqp, mnli, qnli, rte, wnli, demo-span, demo-class or a file. "
+            "Join several with +."
         ),
     ] = None,
     scheme: Annotated[str | None, typer.Option(help="How to use the auxiliary task: itft or mtl.")] = None,

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Answer', 'answer', 'sample_note']
 
-# %% ../../nbs/api/studies/09_answers.ipynb #42ccaef4
+# %% ../../nbs/api/studies/09_answers.ipynb #39513a74
 from html import escape
+from math import nan
 from typing import Any
 
 import pandas as pd
@@ -75,7 +76,7 @@ def answer(runs: pd.DataFrame, metric: str) -> Answer:
         f"{_named(row)} (95% interval {row['low']:+.{places}f} to {row['high']:+.{places}f}, {_seeds(row)})."
     )
 
-# %% ../../nbs/api/studies/09_answers.ipynb #d2ac13e3
+# %% ../../nbs/api/studies/09_answers.ipynb #5efb2941
 _TRAINING_ROWS = {"squad": 130_319, "cola": 8_551, "sst2": 67_349, "mrpc": 3_668, "qqp": 363_846}
 _TRAINING_ROWS |= {"mnli": 392_702, "qnli": 104_743, "rte": 2_490, "wnli": 635}
 
@@ -86,9 +87,9 @@ def sample_note(rows: pd.DataFrame) -> str:
         return ""
     tasks = rows["task"].str.extract(r"([^ ,]*)", expand=False)
     sizes = dict.fromkeys(zip(tasks, rows["aux_rows_used"], strict=True))
-    samples = [
-        f"{task} ({used:,.0f} of {_TRAINING_ROWS[task]:,} rows)"
-        for task, used in sizes
-        if task in _TRAINING_ROWS and used < 0.95 * _TRAINING_ROWS[task]
-    ]
+    samples = []
+    for task, used in sizes:
+        whole = sum(_TRAINING_ROWS.get(name, nan) for name in task.split("+"))
+        if used < 0.95 * whole:
+            samples.append(f"{task} ({used:,.0f} of {whole:,} rows)")
     return f"The auxiliary data is a sample for {' and '.join(samples)}." if samples else ""

@@ -6,7 +6,7 @@
 __all__ = ['MAX_RUNS', 'CONDITION', 'setting_name', 'read_axes', 'Point', 'settings_today', 'expand', 'run_name', 'with_settings',
            'make_specs', 'matching', 'with_conditions', 'arm_name', 'contrasted']
 
-# %% ../../nbs/api/studies/01_grid.ipynb #30d6d71b
+# %% ../../nbs/api/studies/01_grid.ipynb #073bc5e7
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from math import prod
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
@@ -22,6 +22,7 @@ import regex
 from pydantic import ValidationError
 
 from ..core.errors import DstError, listing, unknown, warn
+from ..data.tasks import short_name
 from ..preprocessing.schema import Schema
 from ..synthesis.splicing import METHODS
 from ..training.kinds import ModelKind, RunSpec, all_kinds, make_spec
@@ -159,12 +160,13 @@ def make_specs(
         specs.setdefault(run_name(spec), spec)
     return specs
 
-# %% ../../nbs/api/studies/01_grid.ipynb #75ef8f5f
+# %% ../../nbs/api/studies/01_grid.ipynb #10d5b045
 def _spelling(value: Any) -> str:
     try:
         return f"{float(str(value)):.12g}"
     except ValueError:
-        return str(value).lower().replace("sst-2", "sst2").replace(" + ", "+")
+        text = str(value).lower().replace("sst-2", "sst2")
+        return "+".join(sorted(part.strip() for part in text.split("+")))
 
 
 def matching(specs: Mapping[str, RunSpec[Any]], only: Mapping[str, Any], kind: ModelKind[Any]) -> list[str]:
@@ -174,7 +176,9 @@ def matching(specs: Mapping[str, RunSpec[Any]], only: Mapping[str, Any], kind: M
     found = []
     for run, spec in specs.items():
         facts = spec.record["settings"] | {"corpus": spec.corpus.name, "preset": spec.record["preset"]}
-        spellings = {name: {_spelling(facts[name]), Path(_spelling(facts[name])).name} for name in wanted}
+        spellings = {
+            name: {_spelling(facts[name]), _spelling(short_name(str(facts[name])))} for name in wanted
+        }
         unused = {name: values - spellings[name] for name, values in unused.items()}
         if all(spellings[name] & values for name, values in wanted.items()):
             found.append(run)

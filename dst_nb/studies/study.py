@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Study']
 
-# %% ../../nbs/api/studies/06_study.ipynb #30bebfbf
+# %% ../../nbs/api/studies/06_study.ipynb #762d6b2c
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -24,7 +24,7 @@ from ..core.runtime import code_fingerprint, process_count, using_device
 from ..data.corpora import load_corpus
 from ..data.reading import READER_VERSION, Member
 from ..data.sources import SOURCES
-from ..data.tasks import TASK_FILES
+from ..data.tasks import TASK_FILES, split_tasks
 from .executor import RunQueue, connected, drop_weights, run_here, run_on_cluster
 from dst_nb.studies.grid import (
     CONDITION,
@@ -43,7 +43,7 @@ from .tables import Store, as_text, cell_text, data_digest, parsed, row_counts
 from ..training.kinds import ModelKind, RunSpec, all_kinds, kind_named
 from ..training.runs import check_folder
 
-# %% ../../nbs/api/studies/06_study.ipynb #025a22ff
+# %% ../../nbs/api/studies/06_study.ipynb #3384c07a
 def _beside(folder: Path, name: str, value: Any) -> Any:
     if isinstance(value, list):
         return [_beside(folder, name, each) for each in value]
@@ -51,6 +51,8 @@ def _beside(folder: Path, name: str, value: Any) -> Any:
         return {key.lower(): _beside(folder, setting_name(key), each) for key, each in value.items()}
     if not isinstance(value, str) or value.lower() in ("", "demo", *SOURCES):
         return value
+    if name == "aux" and len(tasks := split_tasks(value, folder)) > 1:
+        return "+".join(_beside(folder, name, tasks))
     if name == "aux" and not value.lower().endswith(TASK_FILES):
         return value
     if name == "corpus" or any(name in kind.path_settings for kind in all_kinds()):
@@ -197,7 +199,7 @@ def _shard_of(names: Iterable[str], shard: tuple[int, int]) -> set[str]:
             return set(sorted(names)[(index - 1) % count :: count])
     raise DstError(f"The shard is {shard}, and must be a job's number and the count of jobs, such as 2 of 8.")
 
-# %% ../../nbs/api/studies/06_study.ipynb #1d274ee0
+# %% ../../nbs/api/studies/06_study.ipynb #7a4d8fbb
 @dataclass(frozen=True)
 class _Plan:
     record: dict[str, Any]  # the study's, as it was read
@@ -235,7 +237,9 @@ def _listed(plan: _Plan, kind: ModelKind[Any]) -> pd.DataFrame:
     for name in plan.status:
         spec = plan.specs[name]
         facts = {"run": name, "corpus": spec.corpus.name, "data": "", "encoder_digest": ""}
-        rows.append(spec.record["settings"] | facts | {"aux_rows_used": spec.task and len(spec.task.train)})
+        rows.append(
+            spec.record["settings"] | facts | {"aux_rows_used": (spec.record["aux"] or {}).get("rows")}
+        )
     runs = with_conditions(parsed(as_text(pd.DataFrame(rows, dtype=object)), kind), kind)
     return runs.reindex(columns=["run", *CONDITION, "seed"]).assign(status=list(plan.status.values()))
 

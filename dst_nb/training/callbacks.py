@@ -57,7 +57,7 @@ class KeepBest(Callback):
         state.stopped = self.patience is not None and behind >= self.patience
         state.epoch_seconds.append(round(trainer.clock(), 1))
 
-# %% ../../nbs/api/training/03_callbacks.ipynb #7e284d7b
+# %% ../../nbs/api/training/03_callbacks.ipynb #ff81bc2c
 CHECKPOINT_SECONDS = 300.0
 
 
@@ -101,7 +101,9 @@ class Checkpoints(Callback):
             for key, tensor in trainer.optimizer.state.get(parameter, {}).items():
                 tensors[f"{name}:{key}"] = tensor
         with atomic(self.folder.history) as scratch:
-            pd.DataFrame(trainer.state.history, columns=self.columns).to_csv(scratch, index=False)
+            history = pd.DataFrame(trainer.state.history)
+            parts = [name for name in history.columns if "/" in name]  # such as aux_score/squad
+            history.reindex(columns=[*self.columns, *parts]).to_csv(scratch, index=False)
         trainer.clock()
         save_tensors(self.folder.checkpoint, tensors, json.dumps(asdict(trainer.state)))
         self._saved_at = time.monotonic()

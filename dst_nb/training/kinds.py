@@ -33,7 +33,7 @@ from .small_data import training_dialogues, uses_dev
 if TYPE_CHECKING:
     from dst_nb.training.loop import Trainer
 
-# %% ../../nbs/api/training/05_kinds.ipynb #d4348cd3
+# %% ../../nbs/api/training/05_kinds.ipynb #7977c8be
 @dataclass
 class RunSpec(Generic[AnySettings]):
     "A run that has been asked for and checked. Its `record` becomes run.json."
@@ -43,7 +43,7 @@ class RunSpec(Generic[AnySettings]):
     corpus: Corpus
     training: list[Dialogue]
     record: dict[str, Any]
-    task: AuxiliaryTask | None = None
+    tasks: Sequence[AuxiliaryTask] = ()
     uses_dev: bool = True
 
     @property

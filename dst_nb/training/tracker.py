@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TRACKER', 'new_model', 'new_trainer', 'TrackerKind', 'Run', 'train']
 
-# %% ../../nbs/api/training/09_tracker.ipynb #5cfbddf8
+# %% ../../nbs/api/training/09_tracker.ipynb #a80637e7
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, file_digest, write_record
 from ..core.run_folder import RunFolder
 from ..core.runtime import is_first_process, using_device
-from ..data.tasks import AuxiliaryTask, load_task, task_name
+from ..data.tasks import AuxiliaryTask, joined_name, load_task, split_tasks
 from ..metrics.predictions import save_predictions
 from ..metrics.scores import Scores, gold_name, score_predictions
 from ..models.examples import TrainingExamples, turn_examples
@@ -100,18 +100,18 @@ def new_model(
     pretrained = pretrained_record(settings.encoder, describer.digest)
     return SchemaPredictor(network, schema, describer.slots([schema]), pretrained)
 
-# %% ../../nbs/api/training/09_tracker.ipynb #d70770c3
+# %% ../../nbs/api/training/09_tracker.ipynb #44e0b2e8
 def new_trainer(
     model: "TripPyPredictor | SchemaPredictor",
     dialogues: Sequence[Dialogue],
-    task: AuxiliaryTask | None,
+    tasks: Sequence[AuxiliaryTask] | None,
     settings: TrackerRunSettings,
 ) -> "Trainer":
     "The trainer of a network, by the scheme in `settings`."
     from torch import nn
 
     from dst_nb.training.loop import Callback, Stream, Trainer, main_phase
-    from dst_nb.training.out_of_task import with_task
+    from dst_nb.training.out_of_task import with_tasks
 
     network = model.network
     settings = with_strength(settings, training_strength(settings, dialogues))
@@ -132,14 +132,14 @@ def new_trainer(
     phases = [main_phase(settings, stream, settings.head_learning_rate)]
     whole = nn.ModuleDict({"tracker": network})
     callbacks: list[Callback] = []
-    if task is not None:
-        whole["auxiliary"], phases, score_task = with_task(task, network.encoder, phases[0], settings)
-        callbacks.append(score_task)
+    if tasks:
+        whole["auxiliary"], phases, score_tasks = with_tasks(tasks, network.encoder, phases[0], settings)
+        callbacks.append(score_tasks)
     of_encoder = set(network.encoder.parameters())
     heads = [parameter for parameter in whole.parameters() if parameter not in of_encoder]
     return Trainer(whole, phases, settings, heads, callbacks=callbacks)
 
-# %% ../../nbs/api/training/09_tracker.ipynb #e6674736
+# %% ../../nbs/api/training/09_tracker.ipynb #5cd034df
 def _origin(run: str, asked_for: str | None) -> Values:
     folder = RunFolder(Path(run).expanduser().resolve())
     if not folder.record.is_file():
@@ -178,6 +178,28 @@ def _check_schema(spec: RunSpec[TrackerRunSettings]) -> None:
 _AUXILIARY_DEV_ROWS = 400
 
 
+def _add_tasks(spec: RunSpec[TrackerRunSettings], aux: str) -> None:
+    settings = spec.settings
+    tasks = [
+        load_task(name, settings.aux_encoding).sample(settings.aux_rows, _AUXILIARY_DEV_ROWS)
+        for name in split_tasks(aux)
+    ]
+    names = [task.name for task in tasks]
+    if len(set(names)) < len(names):
+        raise DstError(f"Two of the auxiliary tasks {listing(names)} have the same name. Rename one file.")
+    spec.tasks = [task.shuffled() for task in tasks] if settings.shuffle_aux_labels else tasks
+    spec.record["aux"] = {
+        "name": "+".join(names),
+        "rows": sum(len(task.train) for task in tasks),
+        "dev_rows": sum(len(task.dev) for task in tasks),
+    }
+    digests = [task.fingerprint() for task in spec.tasks]
+    if len(tasks) > 1:
+        spec.record["aux"]["rows_of_each"] = {task.name: len(task.train) for task in tasks}
+        digests = [hashlib.sha256("".join(digests).encode()).hexdigest()]
+    spec.record["fingerprints"]["aux"] = digests[0]
+
+
 def _labelled(corpus: Corpus, split: str) -> list[Dialogue]:
     dialogues = corpus.labelled(split)
     if left_out := len(corpus[split]) - len(dialogues):
@@ -209,10 +231,7 @@ def _prepare(spec: RunSpec[TrackerRunSettings]) -> None:
         spec.record["fingerprints"]["init_from"] = file_digest(weights)
         spec.record["encoder_digest"] = None  # the pretrained encoder is not read
     if settings.aux:
-        task = load_task(settings.aux, settings.aux_encoding).sample(settings.aux_rows, _AUXILIARY_DEV_ROWS)
-        spec.task = task.shuffled() if settings.shuffle_aux_labels else task
-        spec.record["aux"] = {"name": spec.task.name, "rows": len(task.train), "dev_rows": len(task.dev)}
-        spec.record["fingerprints"]["aux"] = spec.task.fingerprint()
+        _add_tasks(spec, settings.aux)
 
 # %% ../../nbs/api/training/09_tracker.ipynb #a71d6f1e
 def _check_fit(tracker: Tracker, trained_on: Mapping[str, Any], corpus: Corpus, split: str) -> None:
@@ -268,7 +287,7 @@ def _evaluate(
     scores.gold = gold_name(corpus)
     return Evaluation(scores, scores.to_dict(), partial(save_predictions, predictions), variant)
 
-# %% ../../nbs/api/training/09_tracker.ipynb #87506fad
+# %% ../../nbs/api/training/09_tracker.ipynb #33f500a6
 class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
     "TripPy or the schema network, alone or with an auxiliary task."
 
@@ -295,7 +314,7 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
         preset_values: Values | None = None,
     ) -> TrackerRunSettings:
         settings = super().settings(preset, changes, corpus, preset_values)
-        resolved = {"aux": settings.aux and task_name(settings.aux)}
+        resolved = {"aux": settings.aux and joined_name(settings.aux)}
         if settings.init_from:
             resolved |= _origin(settings.init_from, settings.encoder if "encoder" in changes else None)
         elif settings.starter not in (None, SHIPPED) and "encoder" not in changes:
@@ -309,7 +328,7 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
         from dst_nb.training.out_of_task import SharedFirstPhase
 
         model = new_model(spec.settings, spec.training)
-        trainer = new_trainer(model, spec.training, spec.task, spec.settings)
+        trainer = new_trainer(model, spec.training, spec.tasks, spec.settings)
         if shared and (name := self.shared_file(spec)):
             trainer.callbacks.append(SharedFirstPhase(shared / name, model.network.encoder))
 
@@ -362,7 +381,7 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
 
 TRACKER = TrackerKind()
 
-# %% ../../nbs/api/training/09_tracker.ipynb #41080493
+# %% ../../nbs/api/training/09_tracker.ipynb #69f8f65c
 class Run(BaseRun):
     "A tracker's run in its folder. `train` returns one, and `Run(path)` opens one again."
 
@@ -401,7 +420,7 @@ def train(
     """Train a tracker into the folder `out`, or resume the run that is there.
 
     `preset` is "default", "quick", "paper" or "few-shot". Any setting can be changed by keyword, such as
-    `schema`, `encoder`, `epochs`, `seed`, `aux` (an auxiliary task) and `scheme` ("itft" or "mtl").
+    `schema`, `encoder`, `epochs`, `seed`, `aux` (such as "squad+mrpc") and `scheme` ("itft" or "mtl").
     In a notebook, `live` draws the curves as training goes. `restart` trains afresh, and keeps the run
     that was there in `out/earlier`. `device` is such as "cpu", "cuda:1" or "mps".
     """

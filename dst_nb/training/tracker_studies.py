@@ -6,10 +6,10 @@
 __all__ = ['TREATMENT_SETTINGS', 'baseline_and_rival', 'first_phase_name', 'characters_read', 'rows_of_scores',
            'TrackerInStudies']
 
-# %% ../../nbs/api/training/08_tracker_studies.ipynb #39ce6e3d
+# %% ../../nbs/api/training/08_tracker_studies.ipynb #1218a2f5
 import hashlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -18,7 +18,7 @@ import pandas as pd
 from ..core.dialogues import Corpus
 from ..core.errors import DstError
 from ..core.run_folder import RunFolder
-from ..data.tasks import Classification
+from ..data.tasks import Classification, short_name
 from ..metrics.scores import TITLES, Scores, by_novelty, value_counts
 from ..metrics.scoring import score
 from .kinds import InStudies, Rows, RunSpec
@@ -54,7 +54,7 @@ def first_phase_name(spec: RunSpec[TrackerRunSettings]) -> str:
     key += sorted(settings.model_dump(include=_OF_FIRST_PHASE).items())
     return hashlib.sha256(repr(key).encode()).hexdigest()[:16]
 
-# %% ../../nbs/api/training/08_tracker_studies.ipynb #a56b4e7a
+# %% ../../nbs/api/training/08_tracker_studies.ipynb #2c289580
 def characters_read(spec: RunSpec[TrackerRunSettings]) -> float:
     "About how much text the encoder reads in a whole run."
     settings = spec.settings
@@ -62,18 +62,17 @@ def characters_read(spec: RunSpec[TrackerRunSettings]) -> float:
     turn = fmean(len(turn.system) + len(turn.user) for dialogue in spec.training for turn in dialogue.turns)
     history = 3 if settings.history_turns is None else min(3, settings.history_turns)
     total = settings.epochs * spec.epoch_examples * min(most, (1 + history / 2) * turn + 20)
-    if spec.task is None:
-        return total
-    rows = spec.task.train
-    texts = [
-        row.texts if isinstance(row, Classification) else (row.question, row.context) for row in rows[:1000]
-    ]
-    length = fmean(min(most, sum(map(len, each))) for each in texts)
-    if settings.scheme == "mtl":
-        examples = (settings.mtl_epochs or 0.7 * settings.epochs) * spec.epoch_examples
-    else:
-        examples = (settings.itft_epochs or 3) * len(rows)
-    return total + examples * (length + 20)
+    for task in spec.tasks:
+        texts = [
+            row.texts if isinstance(row, Classification) else (row.question, row.context)
+            for row in task.train[:1000]
+        ]
+        if settings.scheme == "mtl":
+            examples = (settings.mtl_epochs or 0.7 * settings.epochs) * spec.epoch_examples / len(spec.tasks)
+        else:
+            examples = (settings.itft_epochs or 3) * len(task.train)
+        total += examples * (fmean(min(most, sum(map(len, each))) for each in texts) + 20)
+    return total
 
 # %% ../../nbs/api/training/08_tracker_studies.ipynb #07eb56d9
 _MOST_VALUES = 30
@@ -116,7 +115,7 @@ _TABLES = {
     "domains": ["domains", "turns", "jga", "low", "high"],
 }
 
-# %% ../../nbs/api/training/08_tracker_studies.ipynb #0bf34d16
+# %% ../../nbs/api/training/08_tracker_studies.ipynb #3b54599b
 class TrackerInStudies(InStudies[TrackerRunSettings]):
     "A tracker's treatment is its auxiliary task and scheme."
 
@@ -142,11 +141,11 @@ class TrackerInStudies(InStudies[TrackerRunSettings]):
         return baseline_and_rival(changes)
 
     def name_parts(self, settings: TrackerRunSettings) -> list[str]:
-        arm = f"{settings.scheme}-{Path(settings.aux).name}" if settings.aux else "baseline"
+        arm = f"{settings.scheme}-{short_name(settings.aux)}" if settings.aux else "baseline"
         return [Path(settings.encoder).name, arm]
 
     def arms(self, runs: pd.DataFrame) -> tuple["pd.Series[str]", "pd.Series[str]"]:
-        task = runs["aux"].map(lambda aux: PurePath(aux).name or "none")
+        task = runs["aux"].map(lambda aux: short_name(aux) or "none")
         task = task.where(~runs["shuffle_aux_labels"], task + " with shuffled labels")
         rows = runs["aux_rows_used"]
         several = rows.groupby([runs["setup"], task]).transform("nunique", dropna=False) > 1

@@ -42,7 +42,7 @@ def assert_same_result(first, second):
 def test_a_killed_process_resumes_to_the_same_result(small_corpus, brief, tmp_path, capsys):
     dst.save_corpus(small_corpus, corpus := tmp_path / "corpus.jsonl")
     settings = brief | {
-        "aux": "demo-span",
+        "aux": "demo-span+demo-class",
         "scheme": "mtl",
         "aux_rows": 40,
         "epochs": 3,

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import dst_nb as dst
-from dst_nb.data.tasks import load_task
+from dst_nb.data.tasks import load_task, split_tasks
 from dst_nb.training.loop import Callback, update
 from dst_nb.training.tracker import TRACKER, new_model, new_trainer
 
@@ -17,8 +17,8 @@ def build(tiny_encoder, small_corpus):
     def make(rows=10, preset="default", **changes):
         settings = TRACKER.settings(preset, {"encoder": tiny_encoder, "min_epoch_steps": 0} | changes)
         dialogues = small_corpus["train"][:4]
-        task = load_task(settings.aux).sample(rows, 200) if settings.aux else None
-        return new_trainer(new_model(settings, dialogues), dialogues, task, settings)
+        tasks = settings.aux and [load_task(name).sample(rows, 200) for name in split_tasks(settings.aux)]
+        return new_trainer(new_model(settings, dialogues), dialogues, tasks, settings)
 
     return make
 
@@ -89,6 +89,50 @@ def test_itft_hands_on_the_trained_encoder_with_a_fresh_optimizer(build):
     assert all(each["moved"] == {"encoder", "gates"} for each in updates[6:])
 
 
+@pytest.mark.parametrize("scheme", ["itft", "mtl"])
+def test_several_tasks_take_turns_and_move_only_their_own_head(build, scheme):
+    lengths = {"epochs": 1, "epoch_steps": 6, "itft_epochs": 1, "batch_size": 4, "rows": 12}
+    trainer = build(aux="demo-span + Demo-Class", scheme=scheme, **lengths)
+    heads, moved, rows = trainer.network["auxiliary"], [], []
+
+    def watched(trainer, stream, step):
+        before = [weights(head) for head in heads]
+        loss = update(trainer, stream, step)
+        moved.append([not torch.equal(weights(head), old) for head, old in zip(heads, before, strict=True)])
+        if stream.name != "tracker":
+            rows.extend(id(example) for _, example in stream.batch(step))
+        return loss
+
+    with patch("dst_nb.training.loop.update", watched):
+        trainer.fit()
+    first, second, neither = [True, False], [False, True], [False, False]
+    order = {"mtl": [first, neither, second, neither] * 3, "itft": [first, second] * 3 + [neither] * 6}
+    assert moved == order[scheme]
+    assert len(set(rows)) == len(rows) == 24
+    (row,) = (row for row in trainer.state.history if "aux_score" in row)
+    assert row["aux_score"] == pytest.approx((row["aux_score/demo-class"] + row["aux_score/demo-span"]) / 2)
+
+
+def test_a_study_file_joins_tasks_however_they_are_typed(study_file, tmp_path):
+    (tmp_path / "mood+tone.csv").write_text("text,label\n" + "Fine,good\nDull,bad\n" * 5)
+    typed = ["mood+tone.csv", "Demo-Span + mood+tone.csv", "mood+tone.csv+demo-span"]
+    study = dst.Study.load(study_file(f'aux = {typed}\nscheme = "mtl"\naux_rows = 6\nepoch_steps = 2'))
+    assert study.plan()["task"].tolist() == ["none", "mood+tone.csv", "mood+tone.csv+demo-span"]
+    results = study.run(tmp_path / "out", only={"aux": "demo-span + mood+tone.csv"}, progress=False)
+    assert results.runs[["task", "aux_rows_used"]].to_numpy().tolist() == [["mood+tone.csv+demo-span", 12]]
+    history = dst.Run(tmp_path / "out" / "runs" / results.runs["run"][0]).history
+    assert history["aux_score/mood+tone.csv"].count() == 1
+
+
+@pytest.mark.parametrize(
+    ("aux", "cause"),
+    [("squad+", "a task is missing"), ("rte+RTE", "twice"), ("squad+mprc", "auxiliary task 'mprc'")],
+)
+def test_slips_in_joined_tasks(aux, cause, tmp_path):
+    with pytest.raises(dst.DstError, match=cause):
+        dst.train("demo", out=tmp_path, aux=aux, scheme="mtl")
+
+
 @pytest.mark.parametrize("accumulation_steps", [1, 3])
 def test_paper_sums_the_trackers_loss_and_averages_the_auxiliary(build, accumulation_steps):
     trainer = build(
@@ -123,7 +167,7 @@ def test_the_auxiliary_heads_learn(build, task, scheme):
     fast = {"learning_rate": 2e-3, "itft_learning_rate": 2e-3, "freeze_embeddings": False, "history_turns": 0}
     length = {"epochs": 1, "itft_epochs": 5} if scheme == "itft" else {"epochs": 1, "min_epoch_steps": 300}
     trainer = build(aux=task, scheme=scheme, rows=1000, **fast, **length)
-    assert trainer.callbacks[0].score() < 65
+    assert trainer.callbacks[0].scorers[task]() < 65
     trainer.fit()
     (score,) = (row["aux_score"] for row in trainer.state.history if "aux_score" in row)
     assert score > 80
