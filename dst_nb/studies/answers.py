@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['Answer', 'answer', 'sample_note']
 
-# %% ../../nbs/api/studies/09_answers.ipynb #39513a74
+# %% ../../nbs/api/studies/09_answers.ipynb #f2e1a991
 from html import escape
 from math import nan
 from typing import Any
 
 import pandas as pd
 
-from .comparison import compare_seeds, decimal_places, summarise_seeds
+from .comparison import compare_seeds, summarise_seeds
+from .findings import decimal_places
 from .grid import arm_name
 from .tables import score_titles
 
-# %% ../../nbs/api/studies/09_answers.ipynb #a78d729f
+# %% ../../nbs/api/studies/09_answers.ipynb #826438ce
 class Answer(str):
     "Plain sentences that stand out in a notebook."
 
@@ -53,8 +54,18 @@ def _verdict(tested: pd.DataFrame, title: str) -> str:
     return f"Beyond noise, the {title} is {found} of {conditions} tested against the baseline."
 
 
+def _power(tested: pd.DataFrame, places: int) -> str:
+    sizes = tested.loc[tested["p_holm"] >= 0.05, "detectable_holm"]
+    if sizes.empty:
+        return ""
+    least, most = (f"{size:.{places}f}" for size in (sizes.min(), sizes.max()))
+    size = least if least == most else f"{least} to {most}, depending on the condition"
+    where = "the study" if len(sizes) == len(tested) else "where it found none, the study"
+    return f" With 80% power, {where} could have detected a difference of {size}."
+
+
 def answer(runs: pd.DataFrame, metric: str) -> Answer:
-    "What the runs say about a metric, in one or two sentences."
+    "What the runs say about a metric, in a few sentences."
     means = summarise_seeds(runs, metric)
     title = score_titles()[metric]
     places = decimal_places(metric)
@@ -71,9 +82,11 @@ def answer(runs: pd.DataFrame, metric: str) -> Answer:
             f"{row['difference']:+.{places}f} from the baseline, for {_named(row)} ({_seeds(row)})."
         )
     row = tested.sort_values("p").iloc[0]
+    seeds = _seeds(row) + (" that share one first phase" if row["shared_first_phase"] else "")
     return Answer(
         f"{_verdict(tested, title)} The clearest difference is {row['difference']:+.{places}f}, for "
-        f"{_named(row)} (95% interval {row['low']:+.{places}f} to {row['high']:+.{places}f}, {_seeds(row)})."
+        f"{_named(row)} (95% interval {row['low']:+.{places}f} to {row['high']:+.{places}f}, {seeds})."
+        + _power(tested, places)
     )
 
 # %% ../../nbs/api/studies/09_answers.ipynb #5efb2941

@@ -260,19 +260,29 @@ def arm_name(task: str, scheme: str, between: str = ", ") -> str:
         return "baseline"
     return f"{task}, joint" if scheme == "joint" else task
 
-# %% ../../nbs/api/studies/01_grid.ipynb #d8bad42d
+# %% ../../nbs/api/studies/01_grid.ipynb #ff838d6b
+def _going_with(name: str, runs: pd.DataFrame, kind: ModelKind[Any]) -> list[str]:
+    "The settings that change when this one does."
+    if name != "preset":
+        return list(SYNTHESIS_SETTINGS) if name == "regime" else []
+    data = ["train_share", "train_dialogues", "train_ids", "regime", *SYNTHESIS_SETTINGS]
+    others = [each for each in _setup_settings(kind) if each not in data]
+    counts = runs.groupby(["corpus", "preset", *data], dropna=False)[others].nunique(dropna=False)
+    return [each for each in others if counts[each].max() == 1]
+
+# %% ../../nbs/api/studies/01_grid.ipynb #e2286aec
 def contrasted(runs: pd.DataFrame, kind: ModelKind[Any], baseline: Mapping[str, Any]) -> pd.DataFrame:
     "The runs that differ from others in just these settings, with those values as the `baseline`."
-    strangers = [name for name in baseline if name not in _setup_settings(kind)]
+    known = ["preset", *_setup_settings(kind)]
+    strangers = [name for name in baseline if name not in known]
     if strangers:
-        raise unknown("setting to compare by", strangers[0], _setup_settings(kind))
+        raise unknown("setting to compare by", strangers[0], known)
     if not baseline or runs.empty:
         raise DstError(
             "A comparison needs finished runs and a setting's value, such as against(regime='SNG')."
         )
     varied = list(baseline)
-    if "regime" in baseline:
-        varied += [name for name in SYNTHESIS_SETTINGS if name not in baseline]
+    varied += [other for name in baseline for other in _going_with(name, runs, kind) if other not in baseline]
     arms = pd.Series(map(arm_name, runs["task"], runs["scheme"]), runs.index)
     setup = _setups(runs, kind, varied)
     runs = runs.assign(setup=setup.where(runs["scheme"] == "baseline", setup + ", " + arms))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['HIGH_OOV', 'run_folders', 'Results']
 
-# %% ../../nbs/api/studies/04_results.ipynb #704f5296
+# %% ../../nbs/api/studies/04_results.ipynb #7dd8a56f
 from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
@@ -18,16 +18,8 @@ from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, read_record
 from ..core.run_folder import RunFolder, StaleEvaluation
 from .answers import Answer, answer
-from dst_nb.studies.comparison import (
-    SLOT_COLUMNS,
-    Findings,
-    compare_seeds,
-    findings,
-    main_metric,
-    paper_table,
-    scored_metric,
-    summarise_seeds,
-)
+from .comparison import SLOT_COLUMNS, compare_seeds, main_metric, scored_metric, summarise_seeds
+from .findings import Findings, findings, paper_table
 from .grid import CONDITION, contrasted, with_conditions
 from .tables import Store, columns_of, parsed, rows_of_run
 from ..training.kinds import ModelKind, all_kinds, kind_named, kind_of
@@ -105,7 +97,7 @@ def _shown(results: "Results") -> tuple[str, list[str], list[list[str]]]:
     table = results.table(scored_metric(results.runs)).astype(str)
     return caption, list(table.columns), table.to_numpy().tolist()
 
-# %% ../../nbs/api/studies/04_results.ipynb #7165c5f5
+# %% ../../nbs/api/studies/04_results.ipynb #5e4e6032
 class Results:
     "The DataFrames `runs`, `slots`, `values`, `domains` and `curves`, and in `failures` why any run failed."
 
@@ -146,7 +138,7 @@ class Results:
         return cls(record["title"], Store(path, kind).tables(), record["failures"], record["planned"], kind)
 
     def against(self, **baseline: Any) -> "Results":
-        "The results as a comparison with one value of a setting, such as `against(regime='SNG')`."
+        "The results compared with one value of a setting, such as `regime='SNG'` or `preset='quick'`."
         results = copy(self)
         results._set_runs(contrasted(self.runs, self._kind, baseline))
         return results
@@ -156,7 +148,7 @@ class Results:
         return summarise_seeds(self.runs, metric or main_metric(self.runs))
 
     def compare(self, metric: str | None = None) -> pd.DataFrame:
-        "Differences from the baseline, with 95% intervals, paired t-tests and Holm-adjusted p-values."
+        "Differences from the baseline, with 95% intervals, paired t-tests, Holm's p and what is detectable."
         return compare_seeds(self.runs, metric or main_metric(self.runs))
 
     def table(self, metric: str | None = None) -> pd.DataFrame:
@@ -168,7 +160,7 @@ class Results:
         return findings(self.runs, metric or main_metric(self.runs))
 
     def answer(self, metric: str | None = None) -> Answer:
-        "What the study shows, in one or two sentences."
+        "What the study shows, in a few sentences."
         return answer(self.runs, metric or scored_metric(self.runs))
 
     def slot_table(self, threshold: float = HIGH_OOV) -> pd.DataFrame:

@@ -31,7 +31,7 @@ PUBLISHED = pd.DataFrame(
     index=pd.Index([78, 394, 788], name="dialogues"),
 )
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #eb02be2b
+# %% ../../nbs/api/viz/10_few_shot.ipynb #70e39750
 _SIZES = ["train_share", "train_dialogues", "train_ids"]
 
 
@@ -42,6 +42,8 @@ def tracker_names(runs: pd.DataFrame) -> "pd.Series[str]":
     names += runs["schema"].map(lambda schema: ", given a schema" if schema else "")
     if runs["encoder"].nunique() > 1:
         names += ", " + runs["encoder"].map(lambda name: PurePath(name).name)
+    presets = runs.groupby([names, "corpus"])["preset"].transform("nunique")
+    names = names.where(presets == 1, names + ", " + runs["preset"])
     setups = runs.groupby([names, "corpus", *_SIZES], dropna=False)["setup"].transform("nunique")
     names = names.where(setups == 1, runs["setup"])
     return names.where(runs["scheme"] == "baseline", names + ", " + runs["arm"])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['scores', 'differences', 'slot_accuracy', 'seen_and_unseen', 'unseen_values']
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #19d820be
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #9dbc284f
 from typing import Any
 
 import pandas as pd
@@ -14,7 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ..core.errors import unknown
-from ..studies.comparison import compare_seeds, main_metric, summarise_seeds
+from ..studies.comparison import compare_seeds, main_metric
+from ..studies.findings import on_paired_seeds
 from ..studies.grid import CONDITION
 from ..studies.results import HIGH_OOV, Results
 from ..studies.tables import score_titles
@@ -30,8 +31,19 @@ from dst_nb.viz.style import (
     unit_of,
 )
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #8047b3ec
-_PUBLISHED: dict[str, Any] = {"marker": "o", "ms": 9, "mfc": "none", "color": "black", "linestyle": ""}
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #aca9dc72
+_HOLLOW: dict[str, Any] = {"mfc": "none", "linestyle": ""}
+_PUBLISHED = {  # by whether the runs had another encoder than the paper
+    False: _HOLLOW | {"marker": "o", "ms": 9, "color": "black", "label": "published (lenient)"},
+    True: _HOLLOW
+    | {"marker": "v", "ms": 7, "color": "0.5", "label": "published for another encoder (lenient)"},
+}
+_SAME_SEEDS: dict[str, Any] = {
+    "marker": "x",
+    "color": "#444444",
+    "linestyle": "",
+    "label": "baseline, same seeds",
+}
 
 
 def _lay_out(ax: Axes, table: pd.DataFrame, runs: pd.DataFrame) -> list[dict[Any, Any]]:
@@ -43,7 +55,8 @@ def _lay_out(ax: Axes, table: pd.DataFrame, runs: pd.DataFrame) -> list[dict[Any
         labels.append(plain(f"{setup} (simulated)" if own["corpus"].iloc[0] == "demo" else setup))
         for row in own.to_dict("records"):
             rows.append(row | {"y": len(labels)})
-            labels.append(f"{row['arm']} (n = {row['seeds']})")
+            shared = ", shared first phase" if row["shared_first_phase"] else ""
+            labels.append(f"{row['arm']} (n = {row['seeds']}{shared})")
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.3, -0.7)
     ax.grid(False, axis="y")
@@ -53,34 +66,42 @@ def _lay_out(ax: Axes, table: pd.DataFrame, runs: pd.DataFrame) -> list[dict[Any
 
 
 def _size(table: pd.DataFrame) -> tuple[float, float]:
-    return 8, 1.6 + 0.3 * max(2, len(table) + table["setup"].nunique())
+    longest = max([*map(len, table["setup"]), 48 * table["shared_first_phase"].any()])
+    return 8 + 0.08 * max(0, longest - 35), 1.6 + 0.3 * max(2, len(table) + table["setup"].nunique())
 
 
-def _legend(ax: Axes, runs: pd.DataFrame, published: "pd.Series[float]") -> None:
+def _legend(ax: Axes, runs: pd.DataFrame, table: pd.DataFrame, published: str, *more: Line2D) -> None:
     measured = "measured (strict)" if "test_jga" in runs else "measured"
     handles = [Line2D([], [], marker="o", color="0.3", linestyle="", label=measured)]
-    if published.notna().any():
-        handles.append(Line2D([], [], label="published (base-size encoder, lenient)", **_PUBLISHED))
+    others = sorted(set(table.dropna(subset=published)["other_encoder"]))
+    handles += [*more, *(Line2D([], [], **_PUBLISHED[other]) for other in others)]
     ax.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0.1)
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #53b00b98
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #16ea965b
 def scores(results: Results | pd.DataFrame, metric: str | None = None, *, ax: Axes | None = None) -> Any:
     "Each run's score, and the mean of each condition. Takes the results or their `runs`."
     runs = rows_of(results, "runs", one_setup=False)
     metric = metric or main_metric(runs)
-    table = summarise_seeds(runs.sort_index(), metric)
+    table = on_paired_seeds(runs.sort_index(), metric)
     with canvas(ax, size=_size(table)) as (figure, (axes,)):
         for row in _lay_out(axes, table, runs):
-            own = runs.groupby(CONDITION)[metric].get_group(tuple(row[name] for name in CONDITION))
-            axes.plot(own, [row["y"]] * len(own), marker_of(row["scheme"]), c=row["colour"], alpha=0.6, ms=5)
+            own = runs.groupby(CONDITION).get_group(tuple(row[name] for name in CONDITION))
+            if row["unpaired"]:
+                baseline = runs[(runs["setup"] == row["setup"]) & (runs["scheme"] == "baseline")]
+                own = own[own["seed"].isin(baseline.dropna(subset=metric)["seed"])]
+            marker = marker_of(row["scheme"])
+            axes.plot(own[metric], [row["y"]] * len(own), marker, c=row["colour"], alpha=0.6, ms=5)
             axes.plot(row["mean"], row["y"], "|", color=row["colour"], markersize=16, markeredgewidth=2)
-            axes.plot(row["published"], row["y"], **_PUBLISHED)
+            axes.plot(row["published"], row["y"], **_PUBLISHED[row["other_encoder"]])
+            if row["lacks_seeds"]:
+                axes.plot(row["baseline"], row["y"], **_SAME_SEEDS)
         axes.set_xlabel(f"{axis_label(metric)}: each seed, and their mean")
-        _legend(axes, runs, table["published"])
+        crosses = [Line2D([], [], **_SAME_SEEDS)] if table["lacks_seeds"].any() else []
+        _legend(axes, runs, table, "published", *crosses)
         note_samples(figure, runs, ax)
     return figure
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #f5be261b
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #1b683980
 def differences(results: Results | pd.DataFrame, metric: str | None = None, *, ax: Axes | None = None) -> Any:
     "Each task and scheme minus its baseline, with the 95% interval. Takes the results or their `runs`."
     runs = rows_of(results, "runs", one_setup=False)
@@ -97,10 +118,10 @@ def differences(results: Results | pd.DataFrame, metric: str | None = None, *, a
         for row in _lay_out(axes, table, runs):
             axes.plot([row["low"], row["high"]], [row["y"]] * 2, color=row["colour"], linewidth=2)
             axes.plot(row["difference"], row["y"], marker_of(row["scheme"]), color=row["colour"])
-            axes.plot(row["published_difference"], row["y"], **_PUBLISHED)
+            axes.plot(row["published_difference"], row["y"], **_PUBLISHED[row["other_encoder"]])
             note = row["note"] or f"Holm p = {row['p_holm']:.2g}"
             axes.annotate(note, (1.01, row["y"]), xycoords=margin, va="center", color="0.3", fontsize=8.5)
-        _legend(axes, runs, table["published_difference"])
+        _legend(axes, runs, table, "published_difference")
         note_samples(figure, runs, ax)
     return figure
 

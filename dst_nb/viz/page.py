@@ -5,18 +5,21 @@
 # %% auto #0
 __all__ = ['PAGE', 'explanation', 'glossary']
 
-# %% ../../nbs/api/viz/13_page.ipynb #0a65f67a
+# %% ../../nbs/api/viz/13_page.ipynb #aac67e90
 import regex
 
+from ..studies.findings import CAVEATS
 from .controls import TEMPLATES
 
-# %% ../../nbs/api/viz/13_page.ipynb #0bf290ff
+# %% ../../nbs/api/viz/13_page.ipynb #70fc525c
 _CAPTIONS = {
-    "Scores by condition": "Each line is the mean of the runs that differ only in their seed.",
+    "Scores by condition": "Each line is the mean of the runs that differ only in their seed. A line with a "
+    "difference has just the seeds that its baseline has too.",
     "Scores by regime": "The same scores, as comparisons with training on single-domain dialogues alone.",
     "Scores by seed": "Each mark is one run, and the upright stroke is the mean of its line.",
     "Scores by the domains": "A model that can combine domains keeps its score from left to right.",
     "Differences from": "A mark to the right of zero is a gain. If its line crosses zero, it may be noise.",
+    "Learning curves": "The same scores, against the number of dialogues that a run learnt from.",
     "Slot accuracy": "Means over all slots, and over those with at least 30% of unseen values.",
     "Accuracy by slot": "The slots with the most unseen values come first.",
     "Seen and unseen": "How often a value is found, if training had it and if it did not.",
@@ -38,7 +41,7 @@ def explanation(title: str) -> str:
     "How to read the table or figure with this title."
     return next((text for start, text in _CAPTIONS.items() if title.startswith(start)), "")
 
-# %% ../../nbs/api/viz/13_page.ipynb #867945f4
+# %% ../../nbs/api/viz/13_page.ipynb #ccae67aa
 _TERMS = {
     "JGA": "Joint goal accuracy: the share of turns after which every slot is right.",
     "SA": "Slot accuracy: the share of turns in which one slot is right. A rightly empty slot counts.",
@@ -58,6 +61,9 @@ _TERMS = {
     "*": "The stars: ** is p < 0.05 and * is p < 0.1, in a two-sided paired t-test over seeds.",
     "95% interval": "The range of true differences that fit the runs.",
     "Holm p": "The p-value, allowing for the number of comparisons. Under 0.05, we call it more than noise.",
+    "can detect": "The true difference that these seeds would show as more than noise four times in five "
+    "(80% power). A smaller one may well be missed.",
+    **CAVEATS,
     "ITFT": "Intermediate task fine-tuning: the model learns an unrelated task first.",
     "MTL": "Multi-task learning: it learns an unrelated task in turns with its own.",
     "SNG": "Dialogues about one domain, such as hotels. RS and TS add random or targeted splices of them.",

@@ -98,7 +98,18 @@ def _training(results: Results) -> Iterator[Item]:
             if rows["aux_rows_used"].min() < LARGE_TASK <= rows["aux_rows_used"].max():
                 yield f"Loss reduction by size, {setup}", plots.loss_reduction(results, "size", setup=setup)
 
-# %% ../../nbs/api/viz/09_report.ipynb #24f2f069
+# %% ../../nbs/api/viz/09_report.ipynb #73e4fc40
+def _sizes(results: Results) -> Iterator[Item]:
+    runs = results.runs
+    sizes = runs.filter(["corpus", "train_share", "train_dialogues", "train_ids"]).drop_duplicates()
+    if (
+        "dialogues_used" in runs
+        and runs["dialogues_used"].notna().all()
+        and sizes["corpus"].duplicated().any()
+    ):
+        yield "Learning curves", plots.learning_curves(results, scored_metric(runs))
+
+# %% ../../nbs/api/viz/09_report.ipynb #8943f634
 def _replies(results: Results) -> Iterator[Item]:
     checks = {
         "test_bleu": "all turns",
@@ -129,7 +140,7 @@ def _composition(results: Results) -> Iterator[Item]:
     for setup in results.domains.loc[results.domains["domains"] > 1, "setup"].unique():
         yield f"Scores by the domains so far, {setup}", plots.by_domains(results, setup=setup)
 
-# %% ../../nbs/api/viz/09_report.ipynb #1a3c9394
+# %% ../../nbs/api/viz/09_report.ipynb #6faeff1b
 def _sources(results: Results) -> Iterator[Item]:
     metric = main_metric(results.runs)
     facts = ["best_epoch", "train_turns", "aux_rows_used", "seconds", "hardware"]
@@ -143,6 +154,7 @@ def _sources(results: Results) -> Iterator[Item]:
 
 _SECTIONS = {
     "Scores": _scores,
+    "The amount of data": _sizes,
     "The generator": _replies,
     "Slots and unseen values": _slots,
     "Training": _training,

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['TABLE_FORMATS', 'Table', 'as_shown', 'as_frame', 'save_table']
 
-# %% ../../nbs/api/viz/08_tables.ipynb #b379c7de
+# %% ../../nbs/api/viz/08_tables.ipynb #300afcb8
 from math import floor, inf, log10
 from pathlib import Path
+from string import ascii_lowercase
 from textwrap import wrap
 from typing import Any
 
@@ -17,7 +18,8 @@ import regex
 from ..core.errors import DstError
 from ..core.files import PathLike, write_lines
 from ..metrics.scores import TITLES, Scores
-from ..studies.comparison import Findings, scored_metric
+from ..studies.comparison import scored_metric
+from ..studies.findings import CAVEATS, Findings
 from ..studies.results import Results
 from ..studies.tables import cell_text
 
@@ -54,14 +56,13 @@ def _markdown(table: pd.DataFrame) -> str:
     escaped = [[regex.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", cell) for cell in line] for line in lines]
     return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
 
-# %% ../../nbs/api/viz/08_tables.ipynb #0f7e7e68
+# %% ../../nbs/api/viz/08_tables.ipynb #9459da2d
 _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"}
 _ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 _ESCAPES |= {"±": r"$\pm$", "α": r"$\alpha$", "\u2192": r"$\rightarrow$", "\u2212": "$-$"}
 _ESCAPES |= {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a line break, they would be its options
 _NUMBER = regex.compile(r"[-+<\[]?[0-9][-+0-9.,±*\] ]*")
-_BOXED = r"\setlength{\tabcolsep}{3pt}\sbox0{"
 _FITTED = r"""\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi
 \noindent\usebox0\endgroup"""
 
@@ -85,17 +86,35 @@ def _side(cells: list[str]) -> str:
     return "r" if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in filled) >= len(filled) else "l"
 
 
+def _caveats_apart(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str], list[str]]:
+    "A study's table without its caveats, each row's footnote marks, and the footnotes."
+    cells = table["caveats"] if list(table.columns).count("caveats") == 1 and "scheme" in table else []
+    caveats = [str(cell).split("; ") if cell else [] for cell in cells]
+    used = set().union(*caveats)
+    if not used or not used <= CAVEATS.keys():
+        return table, [""] * len(table), []
+    letters = dict(zip((caveat for caveat in CAVEATS if caveat in used), ascii_lowercase, strict=False))
+    marks = [f"$^{{{','.join(letters[each] for each in own)}}}$" if own else "" for own in caveats]
+    notes = [f"$^{{{letter}}}$ {CAVEATS[caveat]}" for caveat, letter in letters.items()]
+    return table.drop(columns="caveats"), marks, notes
+
+# %% ../../nbs/api/viz/08_tables.ipynb #03ecf415
 def _latex(table: pd.DataFrame) -> str:
+    table, marks, notes = _caveats_apart(table)
     header, rows = as_shown(table)
     names = [row[0] for row in rows]
     is_grouped = len(header) > 4 and len(set(names)) < len(names) and max(map(len, names)) > 15
     first = 1 if is_grouped else 0
     sides = [_side([row[place] for row in rows]) for place in range(first, len(header))]
-    width = 20 if len(header) > 4 else 60
+    is_wide = len(sides) > 10
+    width = 60 if len(header) <= 4 else 14 if is_wide else 20
 
-    def line(cells: list[str], width: int, anchor: str) -> str:
-        pairs = zip(cells[first:], sides, strict=True)
-        return " & ".join(_stacked(cell, width, side, anchor) for cell, side in pairs) + r" \\"
+    def line(cells: list[str], width: int, anchor: str, mark: str = "") -> str:
+        texts = [
+            _stacked(cell, width, side, anchor) + (mark if name == "scheme" else "")
+            for cell, side, name in zip(cells[first:], sides, header[first:], strict=True)
+        ]
+        return " & ".join(texts) + r" \\"
 
     lines = [r"\toprule", line(header, 7, "b")]
     for number, row in enumerate(rows):
@@ -104,10 +123,14 @@ def _latex(table: pd.DataFrame) -> str:
             lines.append(r"\midrule")
         if is_new and is_grouped:
             lines.append(rf"\multicolumn{{{len(sides)}}}{{@{{}}l}}{{\emph{{{_escaped(row[0])}}}}} \\")
-        lines.append(line(row, width, "t"))
+        lines.append(line(row, width, "t", marks[number]))
+    lines.append(r"\bottomrule")
+    lines += [rf"\multicolumn{{{len(sides)}}}{{@{{}}l}}{{{note}}} \\" for note in notes]
     size = r"\footnotesize" if len(sides) > 7 else r"\small"
-    opening = rf"\begingroup{size}" + _BOXED + r"\begin{tabular}{@{}" + "".join(sides) + "@{}}"
-    return "\n".join([opening, *lines, r"\bottomrule", r"\end{tabular}}%", _FITTED])
+    size, gap = (r"\scriptsize", 2) if is_wide else (size, 3)
+    opening = rf"\begingroup{size}\setlength{{\tabcolsep}}{{{gap}pt}}\sbox0{{"
+    opening += r"\begin{tabular}{@{}" + "".join(sides) + "@{}}"
+    return "\n".join([opening, *lines, r"\end{tabular}}%", _FITTED])
 
 # %% ../../nbs/api/viz/08_tables.ipynb #45cc583b
 def _csv(table: pd.DataFrame) -> str:
