@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from dst_nb.synthesis.splicing import synthesize
     from dst_nb.training.cross_validation import cross_validate
     from dst_nb.training.generator import GeneratorRun, train_generator
+    from dst_nb.training.loop import Callback
     from dst_nb.training.tracker import Run
     from dst_nb.training.tracker import train
     from dst_nb.viz import plots
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from dst_nb.viz.widgets import explore_errors
 
 __all__ = [
+    "Callback",
     "Corpus",
     "Dialogue",
     "DstError",
@@ -77,6 +79,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "Callback": "training.loop",
     "Corpus": "core.dialogues",
     "Dialogue": "core.dialogues",
     "DstError": "core.errors",

@@ -57,7 +57,7 @@ def data(
     description = dst.describe(loaded, schema=given)
     show(description, description.to_dict(), as_json)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #b81f28d6
+# %% ../../nbs/api/cli/02_tracking.ipynb #883cdea1
 def train(
     corpus: CorpusArgument,
     out: Annotated[Path, typer.Option(help="The run folder: a new one, or one to resume.")],
@@ -89,6 +89,9 @@ def train(
     carry_forward: CarryOption = False,
     blank_unlabelled: BlankOption = False,
     device: DeviceOption = None,
+    log_with: Annotated[
+        list[str] | None, typer.Option(help="Also log to tensorboard, wandb, mlflow or the like; repeatable.")
+    ] = None,
 ) -> None:
     "Train a tracker or a response generator, or resume a run that was cut off."
     from dst_nb.core.run_folder import RunFolder
@@ -106,7 +109,7 @@ def train(
     settings = parse_settings(changes or [])
     settings |= {name: value for name, value in flags.items() if value is not None}
     options = table_options(column, carry_forward, blank_unlabelled)
-    options["encoding"] = encoding
+    options |= {"encoding": encoding, "log_with": log_with}
     with using_device(settings.pop("device", device)):
         run = train_model(kind_named(model), corpus, out, preset, settings, restart=restart, **options)
     has_held_out = len(RunFolder(run.path).read()["corpus"]["splits"]) > 1

@@ -182,13 +182,13 @@ def _checked_evaluation(folder: RunFolder, name: str) -> dict[str, Any]:
         )
     return saved
 
-# %% ../../nbs/api/core/07_run_folder.ipynb #52d9f1be
+# %% ../../nbs/api/core/07_run_folder.ipynb #d157281e
 def set_aside(folder: RunFolder) -> Path:
     "Move the run's files out of the way, and return where they are now. The caller holds the claim."
     places = (folder.path / "earlier" / str(number) for number in count(1))
     target = next(place for place in places if not place.exists())
     files = [folder.record, folder.result, folder.checkpoint, folder.history, folder.values, folder.model]
-    files += [folder.path / name for name in (*OUTPUTS, "scores", "report.html")]
+    files += [folder.path / name for name in (*OUTPUTS, "scores", "logs", "report.html")]
     try:
         target.mkdir(parents=True)
         for file in files:

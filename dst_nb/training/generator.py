@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GENERATOR', 'new_seq2seq', 'Objective', 'GeneratorInStudies', 'GeneratorKind', 'GeneratorRun', 'train_generator']
 
-# %% ../../nbs/api/training/10_generator.ipynb #b0c7bcbd
+# %% ../../nbs/api/training/10_generator.ipynb #02522ec8
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from dst_nb.models.generator import Generator, ReplyExample, Seq2Seq
+    from dst_nb.training.loop import Callback
 
 # %% ../../nbs/api/training/10_generator.ipynb #6b0bd5b9
 def _pretrained(name: str, settings: GeneratorRunSettings) -> tuple[Any, Any]:
@@ -291,7 +292,7 @@ class GeneratorKind(GeneratorInStudies, ModelKind[GeneratorRunSettings]):
 
 GENERATOR = GeneratorKind()
 
-# %% ../../nbs/api/training/10_generator.ipynb #301c841e
+# %% ../../nbs/api/training/10_generator.ipynb #c6fe90cc
 class GeneratorRun(BaseRun):
     "A generator's run in its folder. `train_generator` returns one, and `GeneratorRun(path)` opens one."
 
@@ -318,14 +319,17 @@ def train_generator(
     progress: bool = True,
     restart: bool = False,
     device: str | None = None,
+    callbacks: Sequence["Callback"] = (),
+    log_with: Any = None,
     **settings: Any,
 ) -> GeneratorRun:
     """Train a response generator into the folder `out`, or resume the run that is there.
 
     `preset` is "default", "quick" or "t5". Any setting can be changed by keyword, such as `alpha` (the weight
     of the domain discriminator), `regime`, `epochs` and `seed`. `restart` trains afresh, and keeps the run
-    that was there in `out/earlier`.
+    that was there in `out/earlier`. `callbacks` and `log_with` are as for `train`.
     """
+    watching = {"progress": progress, "callbacks": callbacks, "log_with": log_with}
     with using_device(device):
-        run = train_model(GENERATOR, corpus, out, preset, settings, progress=progress, restart=restart)
+        run = train_model(GENERATOR, corpus, out, preset, settings, restart=restart, **watching)
     return cast(GeneratorRun, run)

@@ -6,12 +6,12 @@
 __all__ = ['Example', 'shuffled_batches', 'input_length', 'Stream', 'Phase', 'main_phase', 'make_optimizer', 'Processes',
            'TrainerState', 'Callback', 'Diverged', 'update', 'Trainer']
 
-# %% ../../nbs/api/training/02_loop.ipynb #5df3d28f
+# %% ../../nbs/api/training/02_loop.ipynb #4fe5e7c6
 import atexit
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from math import ceil
@@ -204,7 +204,7 @@ class Processes:
         "Go on once every process has come this far."
         self.sum(0)
 
-# %% ../../nbs/api/training/02_loop.ipynb #8af21912
+# %% ../../nbs/api/training/02_loop.ipynb #bc8095bb
 @dataclass
 class TrainerState:
     "The phase under way, the steps done in it, and the record so far."
@@ -218,7 +218,10 @@ class TrainerState:
 
 
 class Callback:
-    "Something to do as training goes. Callbacks are called in the order in which they were given."
+    """Something to do as training goes: override any of these methods, and give `train` an instance.
+
+    Callbacks are called in the order in which they were given, and `after_fit` in the reverse order.
+    """
 
     def before_fit(self, trainer: "Trainer") -> None:
         "Called first of all. It may replace the trainer's state."
@@ -231,6 +234,9 @@ class Callback:
 
     def after_phase(self, trainer: "Trainer") -> None:
         "Called however the phase ends."
+
+    def after_fit(self, trainer: "Trainer") -> None:
+        "Called however training ends, if `before_fit` was."
 
 
 class Diverged(DstError):
@@ -265,7 +271,7 @@ def update(trainer: "Trainer", stream: Stream[Any], step: int) -> float:
     trainer.optimizer.zero_grad(set_to_none=True)
     return total / len(batch)
 
-# %% ../../nbs/api/training/02_loop.ipynb #c4e15258
+# %% ../../nbs/api/training/02_loop.ipynb #8641c1ba
 @dataclass
 class Trainer:
     "Trains a `network` through its `phases`. The `heads` have a rate of their own."
@@ -283,9 +289,14 @@ class Trainer:
 
     def fit(self) -> None:
         "Train from `state` to the end, or until a callback sets `state.stopped`."
-        for callback in self.callbacks:
-            callback.before_fit(self)
-        self.processes.wait()  # all have read the checkpoint before it is replaced
+        with ExitStack() as endings:
+            for callback in self.callbacks:
+                callback.before_fit(self)
+                endings.callback(callback.after_fit, self)
+            self.processes.wait()  # all have read the checkpoint before it is replaced
+            self._fit_phases()
+
+    def _fit_phases(self) -> None:
         self._started = time.monotonic() - self.state.seconds
         while self.state.phase < len(self.phases):
             self.begin_phase()

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['differences', 'check_folder', 'train_run', 'train_model']
 
-# %% ../../nbs/api/training/07_runs.ipynb #98b3da29
-from collections.abc import Iterator, Mapping
+# %% ../../nbs/api/training/07_runs.ipynb #125529b0
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -147,19 +147,35 @@ def _announce(training: Training, spec: RunSpec[Any], hardware: Mapping[str, Any
     if not spec.uses_dev:
         say("No dev split is used, so the last epoch is kept.")
 
-# %% ../../nbs/api/training/07_runs.ipynb #46c2e5e3
+# %% ../../nbs/api/training/07_runs.ipynb #48d07b80
+def _watchers(
+    spec: RunSpec[Any], folder: RunFolder, live: bool, callbacks: Any, log_with: Any
+) -> list["Callback"]:
+    from dst_nb.training.callbacks import LiveCurves  # these load torch
+    from dst_nb.training.watching import watchers
+
+    score = spec.kind.dev_scores[0]
+    curves = [LiveCurves(score, spec.kind.scores[score])] if live else []
+    settings = {"corpus": spec.corpus.name, "preset": spec.record["preset"], **spec.record["settings"]}
+    return [*curves, *watchers(callbacks, log_with, folder.path / "logs", settings)]
+
+
 def _fit(
-    spec: RunSpec[Any], folder: RunFolder, progress: bool, restart: bool, live: bool, shared: Path | None
+    spec: RunSpec[Any],
+    folder: RunFolder,
+    progress: bool,
+    restart: bool,
+    shared: Path | None,
+    watchers: Sequence["Callback"],
 ) -> bool:
     "Train what is left of the run, and say whether there was any."
     from dst_nb.models.hardware import describe_hardware  # these load torch
-    from dst_nb.training.callbacks import Checkpoints, KeepBest, LiveCurves, ShowProgress, best_epoch
+    from dst_nb.training.callbacks import Checkpoints, KeepBest, ShowProgress, best_epoch
 
     kind = spec.kind
     score = kind.dev_scores[0]
-    watchers: list[Callback] = [ShowProgress(kind.history)] if progress else []
-    if live:
-        watchers.append(LiveCurves(score, kind.scores[score]))
+    if progress:
+        watchers = [ShowProgress(kind.history), *watchers]
     training = kind.build(spec, shared)
     trainer = training.trainer
     evaluate = training.evaluate if spec.uses_dev else dict
@@ -188,7 +204,7 @@ def _fit(
     processes.wait()
     return True
 
-# %% ../../nbs/api/training/07_runs.ipynb #44cb03a5
+# %% ../../nbs/api/training/07_runs.ipynb #d28d89cd
 def train_run(
     spec: RunSpec[Any],
     out: PathLike,
@@ -197,13 +213,16 @@ def train_run(
     restart: bool = False,
     live: bool = False,
     shared: Path | None = None,
+    callbacks: Sequence["Callback"] = (),
+    log_with: Any = None,
 ) -> BaseRun:
     "Do what is left of a run in the folder `out`. `shared` is a folder for work that runs have in common."
     folder = RunFolder(Path(out).expanduser())
     stamp = source_stamp(spec.corpus.source)
     warn_if_exported_again()
     is_finished = check_folder(folder, spec, restart) == "nothing"
-    if is_finished or not _fit(spec, folder, progress, restart, live, shared):
+    watchers = [] if is_finished else _watchers(spec, folder, live, callbacks, log_with)
+    if is_finished or not _fit(spec, folder, progress, restart, shared, watchers):
         if progress:
             say(f"{out} already holds this run, finished.")
         if _other_code(folder.read()):
@@ -215,7 +234,7 @@ def train_run(
             spec.kind.begin(spec, folder)
     return open_run(out, spec.corpus, stamp)
 
-# %% ../../nbs/api/training/07_runs.ipynb #fd5151d2
+# %% ../../nbs/api/training/07_runs.ipynb #8c13e47b
 def _record_to_follow(folder: RunFolder, kind: ModelKind[Any], preset: str) -> dict[str, Any] | None:
     if not folder.record.is_file() or folder.kind != kind.name or _is_dead_end(folder):
         return None
@@ -234,6 +253,8 @@ def train_model(
     progress: bool = True,
     restart: bool = False,
     live: bool = False,
+    callbacks: Sequence["Callback"] = (),
+    log_with: Any = None,
     **reading: Any,
 ) -> BaseRun:
     """Train a preset with `changes` into the folder `out`, or resume or return the run that is there.
@@ -251,4 +272,6 @@ def train_model(
         given = as_first_read(load_corpus(corpus, **reading, reader_version=reader_version(record)), record)
         values = record.get("preset_values") or kind.first_release_values(preset, given)
     spec = make_spec(kind, given, preset, changes, values)
-    return train_run(spec, out, progress=progress, restart=restart, live=live)
+    return train_run(
+        spec, out, progress=progress, restart=restart, live=live, callbacks=callbacks, log_with=log_with
+    )

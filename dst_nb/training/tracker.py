@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TRACKER', 'new_model', 'new_trainer', 'TrackerKind', 'Run', 'train']
 
-# %% ../../nbs/api/training/09_tracker.ipynb #a80637e7
+# %% ../../nbs/api/training/09_tracker.ipynb #bc5e411f
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from dst_nb.models.encoder import Encoder
     from dst_nb.models.schema_tracker import SchemaPredictor
     from dst_nb.models.trippy import TripPyPredictor
-    from dst_nb.training.loop import Trainer
+    from dst_nb.training.loop import Callback, Trainer
 
 # %% ../../nbs/api/training/09_tracker.ipynb #ed63ce4c
 def _trained_encoder(run: Path, settings: TrackerRunSettings) -> "Encoder":
@@ -100,7 +100,7 @@ def new_model(
     pretrained = pretrained_record(settings.encoder, describer.digest)
     return SchemaPredictor(network, schema, describer.slots([schema]), pretrained)
 
-# %% ../../nbs/api/training/09_tracker.ipynb #44e0b2e8
+# %% ../../nbs/api/training/09_tracker.ipynb #f0c34807
 def new_trainer(
     model: "TripPyPredictor | SchemaPredictor",
     dialogues: Sequence[Dialogue],
@@ -110,7 +110,7 @@ def new_trainer(
     "The trainer of a network, by the scheme in `settings`."
     from torch import nn
 
-    from dst_nb.training.loop import Callback, Stream, Trainer, main_phase
+    from dst_nb.training.loop import Stream, Trainer, main_phase
     from dst_nb.training.out_of_task import with_tasks
 
     network = model.network
@@ -381,7 +381,7 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
 
 TRACKER = TrackerKind()
 
-# %% ../../nbs/api/training/09_tracker.ipynb #69f8f65c
+# %% ../../nbs/api/training/09_tracker.ipynb #fb31f0dd
 class Run(BaseRun):
     "A tracker's run in its folder. `train` returns one, and `Run(path)` opens one again."
 
@@ -415,6 +415,8 @@ def train(
     live: bool = False,
     restart: bool = False,
     device: str | None = None,
+    callbacks: Sequence["Callback"] = (),
+    log_with: Any = None,
     **settings: Any,
 ) -> Run:
     """Train a tracker into the folder `out`, or resume the run that is there.
@@ -423,9 +425,10 @@ def train(
     `schema`, `encoder`, `epochs`, `seed`, `aux` (such as "squad+mrpc") and `scheme` ("itft" or "mtl").
     In a notebook, `live` draws the curves as training goes. `restart` trains afresh, and keeps the run
     that was there in `out/earlier`. `device` is such as "cpu", "cuda:1" or "mps".
+    `callbacks` watch the training, and `log_with` is one or more of accelerate's loggers, such as
+    "tensorboard", which writes to `out/logs`. Neither is a part of the run's settings.
     """
+    watching = {"progress": progress, "live": live, "callbacks": callbacks, "log_with": log_with}
     with using_device(device):
-        run = train_model(
-            TRACKER, corpus, out, preset, settings, progress=progress, restart=restart, live=live
-        )
+        run = train_model(TRACKER, corpus, out, preset, settings, restart=restart, **watching)
     return cast(Run, run)

@@ -31,9 +31,9 @@ from dst_nb.viz.style import (
     unit_of,
 )
 
-# %% ../../nbs/api/viz/02_out_of_task.ipynb #aca9dc72
+# %% ../../nbs/api/viz/02_out_of_task.ipynb #2939b492
 _HOLLOW: dict[str, Any] = {"mfc": "none", "linestyle": ""}
-_PUBLISHED = {  # by whether the runs had another encoder than the paper
+_PUBLISHED: dict[bool, dict[str, Any]] = {  # by whether the runs had another encoder than the paper
     False: _HOLLOW | {"marker": "o", "ms": 9, "color": "black", "label": "published (lenient)"},
     True: _HOLLOW
     | {"marker": "v", "ms": 7, "color": "0.5", "label": "published for another encoder (lenient)"},
@@ -66,7 +66,7 @@ def _lay_out(ax: Axes, table: pd.DataFrame, runs: pd.DataFrame) -> list[dict[Any
 
 
 def _size(table: pd.DataFrame) -> tuple[float, float]:
-    longest = max([*map(len, table["setup"]), 48 * table["shared_first_phase"].any()])
+    longest = max([*map(len, table["setup"]), 48 if table["shared_first_phase"].any() else 0])
     return 8 + 0.08 * max(0, longest - 35), 1.6 + 0.3 * max(2, len(table) + table["setup"].nunique())
 
 

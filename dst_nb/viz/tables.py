@@ -56,7 +56,7 @@ def _markdown(table: pd.DataFrame) -> str:
     escaped = [[regex.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", cell) for cell in line] for line in lines]
     return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
 
-# %% ../../nbs/api/viz/08_tables.ipynb #9459da2d
+# %% ../../nbs/api/viz/08_tables.ipynb #80adf8e5
 _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"}
 _ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
@@ -88,7 +88,7 @@ def _side(cells: list[str]) -> str:
 
 def _caveats_apart(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str], list[str]]:
     "A study's table without its caveats, each row's footnote marks, and the footnotes."
-    cells = table["caveats"] if list(table.columns).count("caveats") == 1 and "scheme" in table else []
+    cells: Any = table["caveats"] if list(table.columns).count("caveats") == 1 and "scheme" in table else []
     caveats = [str(cell).split("; ") if cell else [] for cell in cells]
     used = set().union(*caveats)
     if not used or not used <= CAVEATS.keys():
