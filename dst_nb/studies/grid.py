@@ -6,7 +6,7 @@
 __all__ = ['MAX_RUNS', 'CONDITION', 'setting_name', 'read_axes', 'Point', 'settings_today', 'expand', 'run_name', 'with_settings',
            'make_specs', 'matching', 'with_conditions', 'arm_name', 'contrasted']
 
-# %% ../../nbs/api/studies/01_grid.ipynb #30d6d71b
+# %% ../../nbs/api/studies/01_grid.ipynb #073bc5e7
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from math import prod
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
@@ -22,6 +22,7 @@ import regex
 from pydantic import ValidationError
 
 from ..core.errors import DstError, listing, unknown, warn
+from ..data.tasks import short_name
 from ..preprocessing.schema import Schema
 from ..synthesis.splicing import METHODS
 from ..training.kinds import ModelKind, RunSpec, all_kinds, make_spec
@@ -159,12 +160,13 @@ def make_specs(
         specs.setdefault(run_name(spec), spec)
     return specs
 
-# %% ../../nbs/api/studies/01_grid.ipynb #75ef8f5f
+# %% ../../nbs/api/studies/01_grid.ipynb #10d5b045
 def _spelling(value: Any) -> str:
     try:
         return f"{float(str(value)):.12g}"
     except ValueError:
-        return str(value).lower().replace("sst-2", "sst2").replace(" + ", "+")
+        text = str(value).lower().replace("sst-2", "sst2")
+        return "+".join(sorted(part.strip() for part in text.split("+")))
 
 
 def matching(specs: Mapping[str, RunSpec[Any]], only: Mapping[str, Any], kind: ModelKind[Any]) -> list[str]:
@@ -174,7 +176,9 @@ def matching(specs: Mapping[str, RunSpec[Any]], only: Mapping[str, Any], kind: M
     found = []
     for run, spec in specs.items():
         facts = spec.record["settings"] | {"corpus": spec.corpus.name, "preset": spec.record["preset"]}
-        spellings = {name: {_spelling(facts[name]), Path(_spelling(facts[name])).name} for name in wanted}
+        spellings = {
+            name: {_spelling(facts[name]), _spelling(short_name(str(facts[name])))} for name in wanted
+        }
         unused = {name: values - spellings[name] for name, values in unused.items()}
         if all(spellings[name] & values for name, values in wanted.items()):
             found.append(run)
@@ -256,19 +260,29 @@ def arm_name(task: str, scheme: str, between: str = ", ") -> str:
         return "baseline"
     return f"{task}, joint" if scheme == "joint" else task
 
-# %% ../../nbs/api/studies/01_grid.ipynb #d8bad42d
+# %% ../../nbs/api/studies/01_grid.ipynb #ff838d6b
+def _going_with(name: str, runs: pd.DataFrame, kind: ModelKind[Any]) -> list[str]:
+    "The settings that change when this one does."
+    if name != "preset":
+        return list(SYNTHESIS_SETTINGS) if name == "regime" else []
+    data = ["train_share", "train_dialogues", "train_ids", "regime", *SYNTHESIS_SETTINGS]
+    others = [each for each in _setup_settings(kind) if each not in data]
+    counts = runs.groupby(["corpus", "preset", *data], dropna=False)[others].nunique(dropna=False)
+    return [each for each in others if counts[each].max() == 1]
+
+# %% ../../nbs/api/studies/01_grid.ipynb #e2286aec
 def contrasted(runs: pd.DataFrame, kind: ModelKind[Any], baseline: Mapping[str, Any]) -> pd.DataFrame:
     "The runs that differ from others in just these settings, with those values as the `baseline`."
-    strangers = [name for name in baseline if name not in _setup_settings(kind)]
+    known = ["preset", *_setup_settings(kind)]
+    strangers = [name for name in baseline if name not in known]
     if strangers:
-        raise unknown("setting to compare by", strangers[0], _setup_settings(kind))
+        raise unknown("setting to compare by", strangers[0], known)
     if not baseline or runs.empty:
         raise DstError(
             "A comparison needs finished runs and a setting's value, such as against(regime='SNG')."
         )
     varied = list(baseline)
-    if "regime" in baseline:
-        varied += [name for name in SYNTHESIS_SETTINGS if name not in baseline]
+    varied += [other for name in baseline for other in _going_with(name, runs, kind) if other not in baseline]
     arms = pd.Series(map(arm_name, runs["task"], runs["scheme"]), runs.index)
     setup = _setups(runs, kind, varied)
     runs = runs.assign(setup=setup.where(runs["scheme"] == "baseline", setup + ", " + arms))
