@@ -109,7 +109,7 @@ def on_device(slots: Slots, device: torch.device) -> Slots:
     "The same tensors on a device."
     return Slots(*(tensor.to(device) for tensor in slots))
 
-# %% ../../nbs/api/models/14_schema_tracker.ipynb #baddc796
+# %% ../../nbs/api/models/14_schema_tracker.ipynb #6f76b69c
 _NOTHING_SAID = NO_UPDATE._replace(start=0, end=0)
 
 
@@ -128,7 +128,7 @@ def schema_loss(network: SchemaNetwork, slots: Slots, examples: Sequence[SlotExa
         )
         for each in examples
     ]
-    gate, start, end, value, source, *offer = _stacked(rows, NO_TARGET).to(flags.device).unbind(2)
+    gate, start, end, value, source, _, *offer = _stacked(rows, NO_TARGET).to(flags.device).unbind(2)
     span_loss = summed_loss(logits.spans[:, :, :2], torch.stack([start, end], dim=2)) / 2
     offer_loss = summed_loss(logits.spans[:, :, 2:], torch.stack(offer, dim=2)) / 4
     copy_loss = (

@@ -94,7 +94,7 @@ def _sources(counts: Mapping[str, Counter[str]], slots: Sequence[str]) -> dict[s
                 shared[slot][source] += 1
     return {slot: [source for source, _ in shared[slot].most_common(_MAX_SOURCES)] for slot in slots}
 
-# %% ../../nbs/api/preprocessing/03_schema.ipynb #3c77466a
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #0b8877df
 class LabelRules(BaseModel):
     "The settings that decide what a turn's labels are."
 
@@ -119,6 +119,9 @@ class LabelRules(BaseModel):
         2, ge=0, description="Earlier turns in the input; none means all that fit."
     )
     label_repeats: bool = Field(True, description="Copies again a value that the user repeats.")
+    lenient_repeats: Annotated[bool, Before(False)] = Field(
+        True, description="Where a slot keeps its value, TripPy may leave it alone or pick that value again."
+    )
     label_confirmations: bool = Field(True, description="Copies again a value that the system confirms.")
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #b91e6ce5
