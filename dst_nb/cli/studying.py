@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['study', 'report', 'bench', 'demo', 'notebooks', 'synth', 'overlap', 'reply']
 
-# %% ../../nbs/api/cli/03_studying.ipynb #c3c3d935
+# %% ../../nbs/api/cli/03_studying.ipynb #26a86872
 import json
 import re
 import shlex
@@ -28,6 +28,7 @@ from dst_nb.cli.arguments import (
     show,
 )
 from ..core.errors import DstError
+from ..core.runtime import using_device
 
 # %% ../../nbs/api/cli/03_studying.ipynb #240599d0
 def _parse_filter(pairs: list[str]) -> dict[str, list[str]]:
@@ -39,13 +40,24 @@ def _parse_filter(pairs: list[str]) -> dict[str, list[str]]:
         only.setdefault(name.strip(), []).extend(value.strip() for value in values.split(","))
     return only
 
-# %% ../../nbs/api/cli/03_studying.ipynb #8a5c1903
+# %% ../../nbs/api/cli/03_studying.ipynb #5c4c953e
 def _parse_shard(text: str) -> tuple[int, int]:
     if not (found := re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)):
         raise DstError(f"--shard takes I/N, such as 2/8 for the second job of eight, and got {text!r}.")
     return int(found[1]), int(found[2])
 
 
+def _show_plan(plan: Any, as_json: bool) -> None:
+    from dst_nb.studies.estimates import duration, time_needed
+
+    table = plan.drop(columns=["run", "seconds", "basis"])
+    if plan["basis"].any():
+        table["time"] = plan["seconds"].map(duration).where(plan["basis"] != "", "")
+    count = f"{(plan['status'] != 'finished').sum()} of {len(plan)} runs would be run."
+    text = f"{table.to_string(index=False)}\n{count}\n{time_needed(plan)}".rstrip()
+    show(text, {"runs": json.loads(plan.to_json(orient="records"))}, as_json)
+
+# %% ../../nbs/api/cli/03_studying.ipynb #98c535cc
 def study(
     file: Annotated[Path, typer.Argument(help="The study's TOML file.", metavar="FILE")],
     out: Annotated[
@@ -55,7 +67,9 @@ def study(
         list[str] | None,
         typer.Option(metavar="NAME=VALUES", help="Run a part, such as seed=0,1; repeatable."),
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the grid and list its runs.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the grid, list its runs and estimate their time.")
+    ] = False,
     drop_weights: Annotated[
         bool, typer.Option("--drop-weights", help="Delete each model once its predictions are saved.")
     ] = False,
@@ -68,19 +82,15 @@ def study(
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
     device: DeviceOption = None,
+    no_timing: Annotated[bool, typer.Option("--no-timing", help="In a dry run, time no updates.")] = False,
 ) -> None:
     "Run what is missing of a grid of runs."
     job = None if shard is None else _parse_shard(shard)
     loaded = dst.Study.load(file, encoding=encoding)
     part = _parse_filter(only or [])
     if dry_run:
-        plan = loaded.plan(out, only=part, shard=job)
-        count = f"{(plan['status'] != 'finished').sum()} of {len(plan)} runs would be run."
-        return show(
-            f"{plan.drop(columns='run').to_string(index=False)}\n{count}",
-            {"runs": plan.to_dict("records")},
-            as_json,
-        )
+        with using_device(device):
+            return _show_plan(loaded.plan(out, only=part, shard=job, timed=not no_timing), as_json)
     if out is None:
         raise DstError("Give the study a folder with --out, or only list its runs with --dry-run.")
     if drop_weights:

@@ -5,43 +5,29 @@
 # %% auto #0
 __all__ = ['Study']
 
-# %% ../../nbs/api/studies/06_study.ipynb #762d6b2c
+# %% ../../nbs/api/studies/06_study.ipynb #50ddefd1
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..core.dialogues import Corpus
 from ..core.display import say
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike
-from ..core.runtime import code_fingerprint, process_count, using_device
-from ..data.corpora import load_corpus
-from ..data.reading import READER_VERSION, Member
+from ..core.runtime import process_count, using_device
+from ..data.reading import Member
 from ..data.sources import SOURCES
 from ..data.tasks import TASK_FILES, split_tasks
+from .estimates import estimates
 from .executor import RunQueue, connected, drop_weights, run_here, run_on_cluster
-from dst_nb.studies.grid import (
-    CONDITION,
-    Point,
-    expand,
-    make_specs,
-    matching,
-    read_axes,
-    setting_name,
-    settings_today,
-    with_conditions,
-    with_settings,
-)
+from .grid import Point, expand, read_axes, setting_name, settings_today
+from .plans import Plan, listed_runs, make_plan
 from .results import Results
-from .tables import Store, as_text, cell_text, data_digest, parsed, row_counts
-from ..training.kinds import ModelKind, RunSpec, all_kinds, kind_named
-from ..training.runs import check_folder
+from .tables import Store, row_counts
+from ..training.kinds import ModelKind, all_kinds, kind_named
 
 # %% ../../nbs/api/studies/06_study.ipynb #3384c07a
 def _beside(folder: Path, name: str, value: Any) -> Any:
@@ -62,189 +48,8 @@ def _beside(folder: Path, name: str, value: Any) -> Any:
                 return str(path.resolve())
     return value
 
-# %% ../../nbs/api/studies/06_study.ipynb #15345eb8
-def _load(source: Any, encoding: str, record: Mapping[str, Any]) -> Corpus:
-    "A corpus, read by the rules on the study's record."
-    versions = {name: own["reader_version"] for name, own in record.get("corpora", {}).items()}
-    usual = 1 if record.get("begun_in_version_1") else READER_VERSION
-    # The record goes by a corpus's name, which is known only once it has been read.
-    guess = min(filter(None, versions.values()), default=usual)
-    corpus = load_corpus(source, encoding=encoding, reader_version=guess)
-    wanted = versions.get(corpus.name) or usual
-    return corpus if wanted == guess else load_corpus(source, encoding=encoding, reader_version=wanted)
-
-
-def _with_corpora(
-    points: Iterable[Point], kind: ModelKind[Any], encoding: str, record: Mapping[str, Any]
-) -> list[Point]:
-    corpora: dict[Any, Corpus] = {}
-    loaded = []
-    for point in points:
-        key = point.corpus if isinstance(point.corpus, str | Path) else id(point.corpus)
-        if key not in corpora:
-            corpus = _load(point.corpus, encoding, record)
-            kind.check_test_split(corpus)
-            if any(other.name == corpus.name for other in corpora.values()):
-                raise DstError(f"Two corpora of the study are called {corpus.name}. Rename one.")
-            corpora[key] = corpus
-        loaded.append(replace(point, corpus=corpora[key]))
-    return loaded
-
-
-def _on_record(points: Iterable[Point], kind: ModelKind[Any], record: Mapping[str, Any]) -> dict[str, Any]:
-    "The record's `corpora`, with an entry for each corpus and preset of the points."
-    corpora: dict[str, Any] = deepcopy(record.get("corpora", {}))
-    for point in points:
-        own = corpora.setdefault(point.corpus.name, {"reader_version": point.corpus.reader_version})
-        presets = own.setdefault("preset_values", {})
-        if point.preset not in presets:
-            first = record.get("begun_in_version_1") and kind.first_release_values(point.preset, point.corpus)
-            presets[point.preset] = first or kind.preset_values(point.preset, point.corpus)
-    return corpora
-
-# %% ../../nbs/api/studies/06_study.ipynb #650725f2
-def _kept_values(points: Iterable[Point], kind: ModelKind[Any], corpora: Mapping[str, Any]) -> str:
-    "A line on the recorded values that differ from today's, or nothing."
-    kept = set()
-    for corpus, preset in {
-        (point.corpus.name, point.preset): (point.corpus, point.preset) for point in points
-    }.values():
-        recorded = kind.stored_defaults | corpora[corpus.name]["preset_values"][preset]
-        today = kind.preset_values(preset, corpus)
-        kept |= {
-            f"{name} = {recorded[name]} (today {today[name]})"
-            for name in today
-            if recorded[name] != today[name]
-        }
-    if not kept:
-        return ""
-    return f"The study keeps the preset values that it began with: {listing(sorted(kept))}."
-
-# %% ../../nbs/api/studies/06_study.ipynb #bdc0631c
-def _comparable(value: Any) -> str:
-    "A setting or a written cell, in a form that a spreadsheet's spelling does not change."
-    text = cell_text(value).lstrip("'")
-    try:
-        return cell_text(float(text))
-    except ValueError:
-        return text.lower() if text.lower() in ("true", "false") else text
-
-
-def _but_for_passes(corpus: str, settings: Mapping[Any, Any], kind: ModelKind[Any]) -> tuple[str, ...]:
-    values = {name: settings.get(name, default) for name, default in kind.stored_defaults.items()}
-    return tuple(map(_comparable, (values | {"accumulation_steps": 1, "corpus": corpus}).values()))
-
-
-def _as_stored(specs: Mapping[str, RunSpec[Any]], store: Store) -> dict[str, RunSpec[Any]]:
-    "The runs, under the names that the store has for them."
-    stored = {row["run"]: row for row in store.tables()["runs"].to_dict("records")}
-    finished = set(stored)
-    for path in sorted((store.path / "runs").glob("*/run.json")):
-        folder = store.run_folder(path.parent.name)
-        if folder.path.name not in stored:
-            with suppress(DstError):  # a damaged record is reported if the grid asks for its run
-                record = folder.read()
-                stored[folder.path.name] = record["settings"] | {"corpus": record["corpus"]["name"]}
-        if folder.result.is_file():
-            finished.add(folder.path.name)
-    spare: dict[tuple[str, ...], str] = {}
-    for name in sorted(stored.keys() - specs.keys(), key=lambda name: (name not in finished, name)):
-        spare.setdefault(_but_for_passes(stored[name]["corpus"], stored[name], store.kind), name)
-    renamed = {}
-    for name, spec in specs.items():
-        if name not in stored:
-            name = spare.pop(_but_for_passes(spec.corpus.name, spec.record["settings"], store.kind), name)
-        if name in finished and name in stored:
-            spec = with_settings(spec, accumulation_steps=int(stored[name]["accumulation_steps"]))
-        renamed[name] = spec
-    return renamed
-
-# %% ../../nbs/api/studies/06_study.ipynb #165e18ef
-def _check_row(store: Store, row: Mapping[Any, str], spec: RunSpec[Any]) -> None:
-    asked = spec.record["settings"] | {"data": data_digest(spec.record)}
-    changed = [name for name, value in asked.items() if _comparable(value) != _comparable(row[name])]
-    digests = {row["encoder_digest"], spec.record["encoder_digest"]} - {"", None}
-    if len(digests) > 1:
-        changed.append(f"files in its {spec.kind.model_setting} folder")
-    if changed:
-        raise DstError(
-            f"{store.path} holds {row['run']} with other {listing(changed)}. "
-            "Choose another `out` folder, or go back to what it was run with."
-        )
-
-
-def _statuses(specs: Mapping[str, RunSpec[Any]], store: Store) -> dict[str, str]:
-    "Whether each run is `finished`, `begun` or still `to run`."
-    rows = {row["run"]: row for row in store.tables()["runs"].to_dict("records")}
-    found = {}
-    for name, spec in specs.items():
-        if name in rows:
-            _check_row(store, rows[name], spec)
-            found[name] = "finished"
-        else:
-            found[name] = "to run" if check_folder(store.run_folder(name), spec) == "start" else "begun"
-    other = [name for name in specs if name in rows and rows[name]["code"] != code_fingerprint()]
-    if other:
-        warn(
-            f"{len(other)} of the finished runs in {store.path} were trained by other code than this, "
-            f"such as {other[0]}. They are kept. "
-            "To train them with this code, choose another `out` folder."
-        )
-    return found
-
-# %% ../../nbs/api/studies/06_study.ipynb #b09e8851
-def _shard_of(names: Iterable[str], shard: tuple[int, int]) -> set[str]:
-    match shard:
-        case [int(index), int(count)] if 0 <= index <= count > 0:
-            return set(sorted(names)[(index - 1) % count :: count])
-    raise DstError(f"The shard is {shard}, and must be a job's number and the count of jobs, such as 2 of 8.")
-
-# %% ../../nbs/api/studies/06_study.ipynb #7a4d8fbb
-@dataclass(frozen=True)
-class _Plan:
-    record: dict[str, Any]  # the study's, as it was read
-    corpora: dict[str, Any]  # what is to go on it
-    note: str
-    specs: dict[str, RunSpec[Any]]  # the whole grid
-    status: dict[str, str]  # of the chosen runs
-    costs: dict[str, float]  # of those that are not finished
-
-
-def _make_plan(
-    points: Sequence[Point], kind: ModelKind[Any], encoding: str, store: Store | None, only: Any, shard: Any
-) -> _Plan:
-    record = store.read() if store else {}
-    points = _with_corpora(points, kind, encoding, record)
-    corpora = _on_record(points, kind, record)
-    values = {
-        (name, preset): each for name, own in corpora.items() for preset, each in own["preset_values"].items()
-    }
-    specs = make_specs(points, kind, values)
-    if store:
-        specs = _as_stored(specs, store)
-    names = matching(specs, only, kind) if only else list(specs)
-    ours = _shard_of(names, shard or (1, 1))
-    chosen = {name: specs[name] for name in names if name in ours}
-    status = _statuses(chosen, store) if store else dict.fromkeys(chosen, "to run")
-    left = {name: spec for name, spec in chosen.items() if status[name] != "finished"}
-    costs = dict(zip(left, kind.costs(list(left.values())), strict=True)) if left else {}
-    return _Plan(record, corpora, _kept_values(points, kind, corpora), specs, status, costs)
-
-
-def _listed(plan: _Plan, kind: ModelKind[Any]) -> pd.DataFrame:
-    "The chosen runs, named as the results will name them."
-    rows = []
-    for name in plan.status:
-        spec = plan.specs[name]
-        facts = {"run": name, "corpus": spec.corpus.name, "data": "", "encoder_digest": ""}
-        rows.append(
-            spec.record["settings"] | facts | {"aux_rows_used": (spec.record["aux"] or {}).get("rows")}
-        )
-    runs = with_conditions(parsed(as_text(pd.DataFrame(rows, dtype=object)), kind), kind)
-    return runs.reindex(columns=["run", *CONDITION, "seed"]).assign(status=list(plan.status.values()))
-
-# %% ../../nbs/api/studies/06_study.ipynb #c2da257e
-def _begin(store: Store, title: str, plan: _Plan) -> bool:
+# %% ../../nbs/api/studies/06_study.ipynb #6850f5df
+def _begin(store: Store, title: str, plan: Plan) -> bool:
     "Record what the study is to hold, unless another process has recorded other values meanwhile."
     with store.changing() as record:
         if record["corpora"] not in (plan.record["corpora"], plan.corpora):
@@ -255,7 +60,7 @@ def _begin(store: Store, title: str, plan: _Plan) -> bool:
     return True
 
 
-def _work(plan: _Plan, store: Store, keep_weights: bool, client: Any, progress: bool) -> None:
+def _work(plan: Plan, store: Store, keep_weights: bool, client: Any, progress: bool) -> None:
     def tidy() -> None:
         if not keep_weights:
             drop_weights(store, plan.specs)
@@ -274,7 +79,7 @@ def _work(plan: _Plan, store: Store, keep_weights: bool, client: Any, progress: 
             "To change another setting for these alone, give them a [[grid]] of their own."
         )
 
-# %% ../../nbs/api/studies/06_study.ipynb #0647ad53
+# %% ../../nbs/api/studies/06_study.ipynb #cba5ec7a
 def _points(grid: Any, settings: Mapping[str, Any], kind: ModelKind[Any]) -> list[Point]:
     grids = [grid] if isinstance(grid, Mapping) else grid
     if (
@@ -287,6 +92,21 @@ def _points(grid: Any, settings: Mapping[str, Any], kind: ModelKind[Any]) -> lis
     return [point for each in grids for point in expand(shared | read_axes(each, kind), kind)]
 
 
+def _check_alone() -> None:
+    if process_count() > 1:
+        raise DstError(
+            "A study gives each run one process. Start it without torchrun, and use --shard or --scheduler."
+        )
+
+
+def _shown(plan: Plan, kind: ModelKind[Any], store: Store | None, timed: bool) -> pd.DataFrame:
+    if plan.note:
+        say(plan.note)
+    if timed:
+        _check_alone()
+    return listed_runs(plan, kind).join(estimates(plan, store, timed), on="run")
+
+
 def _read_file(path: Path, encoding: str) -> dict[str, Any]:
     text = Member(path, "", encoding).text().replace("\r\n", "\n").replace("\r", "\n")
     try:
@@ -296,7 +116,7 @@ def _read_file(path: Path, encoding: str) -> dict[str, Any]:
             f'{path} is not valid TOML: {error}. Text needs plain quotes, as in corpus = "sim-m".'
         ) from error
 
-# %% ../../nbs/api/studies/06_study.ipynb #447a2377
+# %% ../../nbs/api/studies/06_study.ipynb #bcedcd02
 class Study:
     """A grid of runs. The keywords are `corpus`, `preset` and any training setting; a list is an axis.
 
@@ -342,13 +162,15 @@ class Study:
         *,
         only: Mapping[str, Any] | None = None,
         shard: tuple[int, int] | None = None,
+        timed: bool = False,
     ) -> pd.DataFrame:
-        "Check the data, the settings and the encoders, and list the runs with their status in `out`."
+        """Check the data, the settings and the encoders, and list the runs with their status in `out`.
+
+        `seconds` of training are estimated from finished runs, and with `timed` also from a few updates.
+        """
         store = None if out is None else Store(Path(out).expanduser(), self._kind)
-        plan = _make_plan(self._points, self._kind, self._encoding, store, only, shard)
-        if plan.note:
-            say(plan.note)
-        return _listed(plan, self._kind)
+        plan = make_plan(self._points, self._kind, self._encoding, store, only, shard)
+        return _shown(plan, self._kind, store, timed)
 
     def run(
         self,
@@ -365,16 +187,12 @@ class Study:
         `only` picks a part, such as `{"seed": [0, 1]}`, and `shard=(2, 8)` is job 2 of an array of 8. With a
         Dask `client`, or a scheduler's address, its workers do the runs. Otherwise they are on `device`.
         """
-        if process_count() > 1:
-            raise DstError(
-                "A study gives each run one process. "
-                "Start it without torchrun, and use --shard or --scheduler."
-            )
+        _check_alone()
         store = Store(Path(out).expanduser(), self._kind)
-        plan = _make_plan(self._points, self._kind, self._encoding, store, only, shard)
+        plan = make_plan(self._points, self._kind, self._encoding, store, only, shard)
         with connected(client) as cluster, using_device(device):
             while not _begin(store, self.title, plan):
-                plan = _make_plan(self._points, self._kind, self._encoding, store, only, shard)
+                plan = make_plan(self._points, self._kind, self._encoding, store, only, shard)
             if progress:
                 finished = len(plan.status) - len(plan.costs)
                 say(f"{self.title}: {finished} of {len(plan.status)} runs are finished. {plan.note}".strip())

@@ -10,6 +10,7 @@ from pydantic import Field
 
 import dst_nb as dst
 from dst_nb.data import corpora
+from dst_nb.studies import plans
 from dst_nb.studies import study as studying
 from dst_nb.training import kinds
 from dst_nb.training.generator import GeneratorKind
@@ -73,7 +74,7 @@ def test_a_corpus_is_read_by_the_recorded_rules(study_file, tmp_path, monkeypatc
         return json.loads((out / "runs" / name / "run.json").read_text())["corpus"]["reader_version"]
 
     began_with = version_of(tmp_path / "old", 1)
-    for module in (corpora, studying):
+    for module in (corpora, plans):
         monkeypatch.setattr(module, "READER_VERSION", began_with + 1)
     assert (version_of(tmp_path / "old", 2), version_of(tmp_path / "new", 1)) == (began_with, began_with + 1)
 
@@ -113,7 +114,7 @@ def test_runs_of_other_code_give_one_warning_when_asked_for(study_of, tmp_path, 
     study = study_of(epochs=1, seeds=2)
     study.run(tmp_path, progress=False)
     study.run(tmp_path, progress=False)
-    monkeypatch.setattr(studying, "code_fingerprint", lambda: "edited")
+    monkeypatch.setattr(plans, "code_fingerprint", lambda: "edited")
     dst.Results.load(tmp_path)
     assert not [each for each in recwarn if each.category is dst.DstWarning]
     for ask in (study.plan, study.run):

@@ -106,7 +106,7 @@ def test_a_dry_run_lists_one_baseline_for_each_seed_and_writes_nothing(study_fil
         'Tasks = ["demo-class", "demo-span"]\nschemes = ["baseline", "ITFT", "mtl"]\n'
         "mtl_epochs = [1, 2]\nseeds = [3, 7]"
     )
-    status, out, _ = cli("study", path, "--out", "out", "--dry-run", "--json")
+    status, out, _ = cli("study", path, "--out", "out", "--dry-run", "--no-timing", "--json")
     schemes = [run["scheme"] for run in json.loads(out)["runs"]]
     assert (status, [schemes.count(name) for name in ("baseline", "itft", "mtl")]) == (0, [2, 4, 8])
     assert "2 of 2 runs" in cli("study", path, "--dry-run", "--only", "seed=3", "--only", "scheme=itft")[1]
@@ -153,7 +153,7 @@ def test_a_value_of_the_filter_that_no_run_has_is_named(study_file):
 @pytest.mark.parametrize("typed", ["seed=0,1,epochs=2", "seed = 0, 1, epochs = 2", "seed=0,1 epochs=2"])
 def test_a_filter_may_be_typed_in_one_go(study_file, cli, typed):
     path = study_file("[[grid]]\nseeds = 3\nepochs = [1, 2]")
-    assert "2 of 2 runs" in cli("study", path, "--dry-run", "--only", typed)[1]
+    assert "2 of 2 runs" in cli("study", path, "--dry-run", "--no-timing", "--only", typed)[1]
 
 
 def test_shuffled_labels_teach_nothing(small_corpus, brief, tmp_path):
