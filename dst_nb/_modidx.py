@@ -2257,6 +2257,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'dst_nb/training/tracker.py'),
                                          'dst_nb.training.tracker._add_tasks': ( 'api/training/tracker.html#_add_tasks',
                                                                                  'dst_nb/training/tracker.py'),
+                                         'dst_nb.training.tracker._build': ( 'api/training/tracker.html#_build',
+                                                                             'dst_nb/training/tracker.py'),
                                          'dst_nb.training.tracker._check_fit': ( 'api/training/tracker.html#_check_fit',
                                                                                  'dst_nb/training/tracker.py'),
                                          'dst_nb.training.tracker._check_schema': ( 'api/training/tracker.html#_check_schema',

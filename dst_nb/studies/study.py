@@ -48,7 +48,7 @@ def _beside(folder: Path, name: str, value: Any) -> Any:
                 return str(path.resolve())
     return value
 
-# %% ../../nbs/api/studies/06_study.ipynb #6850f5df
+# %% ../../nbs/api/studies/06_study.ipynb #e98e75f4
 def _begin(store: Store, title: str, plan: Plan) -> bool:
     "Record what the study is to hold, unless another process has recorded other values meanwhile."
     with store.changing() as record:
@@ -60,11 +60,14 @@ def _begin(store: Store, title: str, plan: Plan) -> bool:
     return True
 
 
-def _work(plan: Plan, store: Store, keep_weights: bool, client: Any, progress: bool) -> None:
+def _work(title: str, plan: Plan, store: Store, keep_weights: bool, client: Any, progress: bool) -> None:
     def tidy() -> None:
         if not keep_weights:
             drop_weights(store, plan.specs)
 
+    if progress:
+        finished = len(plan.status) - len(plan.costs)
+        say(f"{title}: {finished} of {len(plan.status)} runs are finished. {plan.note}".strip())
     tidy()  # for a study that was killed just before it
     queue = RunQueue(store, {name: plan.specs[name] for name in plan.costs}, plan.costs, progress, tidy)
     if client is None:
@@ -116,7 +119,7 @@ def _read_file(path: Path, encoding: str) -> dict[str, Any]:
             f'{path} is not valid TOML: {error}. Text needs plain quotes, as in corpus = "sim-m".'
         ) from error
 
-# %% ../../nbs/api/studies/06_study.ipynb #bcedcd02
+# %% ../../nbs/api/studies/06_study.ipynb #d9d88285
 class Study:
     """A grid of runs. The keywords are `corpus`, `preset` and any training setting; a list is an axis.
 
@@ -193,8 +196,5 @@ class Study:
         with connected(client) as cluster, using_device(device):
             while not _begin(store, self.title, plan):
                 plan = make_plan(self._points, self._kind, self._encoding, store, only, shard)
-            if progress:
-                finished = len(plan.status) - len(plan.costs)
-                say(f"{self.title}: {finished} of {len(plan.status)} runs are finished. {plan.note}".strip())
-            _work(plan, store, self.keep_weights, cluster, progress)
+            _work(self.title, plan, store, self.keep_weights, cluster, progress)
         return Results.load(store.path)

@@ -139,7 +139,7 @@ def new_trainer(
     heads = [parameter for parameter in whole.parameters() if parameter not in of_encoder]
     return Trainer(whole, phases, settings, heads, callbacks=callbacks)
 
-# %% ../../nbs/api/training/09_tracker.ipynb #5cd034df
+# %% ../../nbs/api/training/09_tracker.ipynb #246dc7f9
 def _origin(run: str, asked_for: str | None) -> Values:
     folder = RunFolder(Path(run).expanduser().resolve())
     if not folder.record.is_file():
@@ -174,7 +174,7 @@ def _check_schema(spec: RunSpec[TrackerRunSettings]) -> None:
         )
     spec.record["fingerprints"]["schema"] = hashlib.sha256(repr(schema.to_dict()).encode()).hexdigest()
 
-
+# %% ../../nbs/api/training/09_tracker.ipynb #813b2897
 _AUXILIARY_DEV_ROWS = 400
 
 
@@ -287,7 +287,29 @@ def _evaluate(
     scores.gold = gold_name(corpus)
     return Evaluation(scores, scores.to_dict(), partial(save_predictions, predictions), variant)
 
-# %% ../../nbs/api/training/09_tracker.ipynb #33f500a6
+# %% ../../nbs/api/training/09_tracker.ipynb #2579b0d8
+def _build(spec: RunSpec[TrackerRunSettings], shared: Path | None) -> Training:
+    from dst_nb.training.out_of_task import SharedFirstPhase
+
+    model = new_model(spec.settings, spec.training)
+    trainer = new_trainer(model, spec.training, spec.tasks, spec.settings)
+    if shared and (name := spec.kind.shared_file(spec)):
+        trainer.callbacks.append(SharedFirstPhase(shared / name, model.network.encoder))
+
+    calibration = None
+
+    def evaluate() -> dict[str, float]:
+        nonlocal calibration
+        predictions, calibration = track_and_calibrate(Tracker(model), spec.dev)
+        return {"dev_jga": score_predictions(predictions, title="the dev split").jga}
+
+    def save(folder: Path) -> None:
+        model.save(folder)
+        save_calibration(folder, calibration)
+
+    return Training(spec.settings.encoder, trainer, evaluate, save)
+
+# %% ../../nbs/api/training/09_tracker.ipynb #d889c859
 class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
     "TripPy or the schema network, alone or with an auxiliary task."
 
@@ -325,25 +347,7 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
         _prepare(spec)
 
     def build(self, spec: RunSpec[TrackerRunSettings], shared: Path | None) -> Training:
-        from dst_nb.training.out_of_task import SharedFirstPhase
-
-        model = new_model(spec.settings, spec.training)
-        trainer = new_trainer(model, spec.training, spec.tasks, spec.settings)
-        if shared and (name := self.shared_file(spec)):
-            trainer.callbacks.append(SharedFirstPhase(shared / name, model.network.encoder))
-
-        calibration = None
-
-        def evaluate() -> dict[str, float]:
-            nonlocal calibration
-            predictions, calibration = track_and_calibrate(Tracker(model), spec.dev)
-            return {"dev_jga": score_predictions(predictions, title="the dev split").jga}
-
-        def save(folder: Path) -> None:
-            model.save(folder)
-            save_calibration(folder, calibration)
-
-        return Training(spec.settings.encoder, trainer, evaluate, save)
+        return _build(spec, shared)
 
     def begin(self, spec: RunSpec[TrackerRunSettings], folder: RunFolder) -> None:
         if is_first_process() and not folder.values.exists():

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import dst_nb as dst
 
-# Seeds 0 and 1 measured 79.9 and 84.4 on these 294 turns, in fp32 on a CPU.
+# Seeds 0 and 1 measured 79.3 and 77.6 on these 294 turns, in bf16 on a CPU.
 FLOOR = 65
 
 
@@ -15,9 +15,8 @@ def test_the_quick_preset_learns_woz_in_150_updates(real_corpus, tmp_path):
     def predictions_after(updates):
         out = tmp_path / f"after_{updates}"
         # With one epoch there is nothing to choose on dev, so a few dialogues will do for that.
-        dst.train(
-            corpus, out=out, preset="quick", epochs=1, epoch_steps=updates, dev_dialogues=5, progress=False
-        )
+        brief = {"epochs": 1, "epoch_steps": updates, "batch_size": 8, "dev_dialogues": 5}
+        dst.train(corpus, out=out, preset="quick", progress=False, **brief)
         # The tracker is loaded from the disk, and sees no gold.
         unlabelled = [
             dst.Dialogue(dialogue.id, [replace(turn, state=None, spans=()) for turn in dialogue.turns])
