@@ -82,7 +82,7 @@ def _work(title: str, plan: Plan, store: Store, keep_weights: bool, client: Any,
             "To change another setting for these alone, give them a [[grid]] of their own."
         )
 
-# %% ../../nbs/api/studies/06_study.ipynb #cba5ec7a
+# %% ../../nbs/api/studies/06_study.ipynb #53f0174a
 def _points(grid: Any, settings: Mapping[str, Any], kind: ModelKind[Any]) -> list[Point]:
     grids = [grid] if isinstance(grid, Mapping) else grid
     if (
@@ -107,7 +107,7 @@ def _shown(plan: Plan, kind: ModelKind[Any], store: Store | None, timed: bool) -
         say(plan.note)
     if timed:
         _check_alone()
-    return listed_runs(plan, kind).join(estimates(plan, store, timed), on="run")
+    return listed_runs(plan, kind).join(estimates(plan, store, timed).reset_index(drop=True))
 
 
 def _read_file(path: Path, encoding: str) -> dict[str, Any]:
