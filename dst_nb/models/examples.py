@@ -6,15 +6,14 @@
 __all__ = ['NO_TARGET', 'KEPT_DONTCARE', 'NO_UPDATE', 'Target', 'make_target', 'TurnExample', 'window_targets', 'kept_targets',
            'turn_examples', 'hide_values', 'TrainingExamples']
 
-# %% ../../nbs/api/models/04_examples.ipynb #18c0c1e7
+# %% ../../nbs/api/models/04_examples.ipynb #6c2b8474
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import NamedTuple
 
-from ..core.dialogues import Dialogue, has_acts, in_groups, without_acts
+from ..core.dialogues import Dialogue, State, has_acts, in_groups, without_acts
 from ..core.runtime import no_cycle_collection
-from ..core.dialogues import State
 from ..core.text import DONTCARE, normalise_state
 from .features import Featuriser, Input, Window, plain_words
 from ..preprocessing.labels import GATES, Labeller, Update
@@ -51,7 +50,7 @@ def make_target(slot: str, label: Update, window: Window, schema: Schema) -> Tar
         gate = GATES.index("value") if label.value else NO_TARGET
     return Target(gate, start, end, value, source)
 
-# %% ../../nbs/api/models/04_examples.ipynb #95f3f966
+# %% ../../nbs/api/models/04_examples.ipynb #2d24b1da
 @dataclass(frozen=True, slots=True)
 class TurnExample:
     "One input, its targets by slot, and the slots that are offered or already filled."
@@ -75,7 +74,7 @@ def window_targets(
                 own[slot] = target
     return found
 
-
+# %% ../../nbs/api/models/04_examples.ipynb #2b3b2c4a
 def kept_targets(before: State, after: State, schema: Schema) -> dict[str, Target]:
     "A target for each slot that keeps a value which a gate could set again."
     found = {}
