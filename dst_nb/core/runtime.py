@@ -4,14 +4,15 @@
 
 # %% auto #0
 __all__ = ['process_count', 'is_first_process', 'source_fingerprint', 'code_fingerprint', 'warn_if_exported_again',
-           'keep_freed_memory', 'no_cycle_collection', 'asked_device', 'using_device']
+           'keep_freed_memory', 'hold_heap', 'no_cycle_collection', 'asked_device', 'using_device']
 
-# %% ../../nbs/api/core/04_runtime.ipynb #dbc7731c
+# %% ../../nbs/api/core/04_runtime.ipynb #a7d72cb9
 import ctypes
 import gc
 import hashlib
 import os
 import platform
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -71,6 +72,38 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(option, 2**31 - 1)
+
+# %% ../../nbs/api/core/04_runtime.ipynb #89d2e45d
+_BLOCK = 31 * 2**20  # glibc gives a block of 32 MB or more its own mapping, outside the heap
+
+
+def hold_heap(owner: object, size: int) -> None:
+    "Have glibc reuse about `size` bytes of freed memory for as long as `owner` lives."
+    if platform.libc_ver()[0] != "glibc":
+        return
+    import resource  # not on Windows
+
+    limits = {resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)}
+    if limits != {resource.RLIM_INFINITY}:  # even unused pages count against these
+        return
+    size = min(size, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2)
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    libc.free.argtypes = [ctypes.c_void_p]
+
+    def pile() -> list[int]:
+        return sorted(libc.malloc(_BLOCK) or 0 for _ in range(size // _BLOCK + 2))
+
+    def release(block: int) -> None:
+        libc.free(block)
+        libc.malloc_trim(0)
+
+    for block in pile():  # only once it has freed a block of this size does glibc put the next on the heap
+        libc.free(block)
+    *below, highest = pile()
+    for block in below:
+        libc.free(block)
+    weakref.finalize(owner, release, highest)
 
 # %% ../../nbs/api/core/04_runtime.ipynb #92995dc7
 @contextmanager

@@ -6,7 +6,7 @@
 __all__ = ['longest_input', 'Encoder', 'collate', 'quiet_transformers', 'loading_pretrained', 'encoder_config', 'load_encoder',
            'empty_encoder', 'tiny_tokenizer', 'save_tiny_encoder']
 
-# %% ../../nbs/api/models/03_encoder.ipynb #3ad6ba93
+# %% ../../nbs/api/models/03_encoder.ipynb #07896804
 import string
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,10 +25,18 @@ from ..core.errors import DstError
 from ..core.files import PathLike
 from ..data.demo import demo_corpus
 from .features import Input, Tokenizer
-from .hardware import Dropout, autocast, choose_attention, first_line, seeded, uses_bf16
+from dst_nb.models.hardware import (
+    Dropout,
+    autocast,
+    choose_attention,
+    first_line,
+    round_linear,
+    seeded,
+    uses_bf16,
+)
 from .saving import Precision
 
-# %% ../../nbs/api/models/03_encoder.ipynb #f1a700ee
+# %% ../../nbs/api/models/03_encoder.ipynb #635dae8b
 def longest_input(config: Any, tokenizer: Any) -> int:
     "The most subwords that an encoder reads. RoBERTa skips two of its positions."
     return int(min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 514) - 2))
@@ -80,7 +88,7 @@ class Encoder(nn.Module):
         if uses_bf16(self.device, self.precision):
             for module in self.modules():
                 if isinstance(module, nn.Linear):
-                    module.bfloat16()
+                    round_linear(module)
 
 
 def collate(encoder: Encoder, inputs: Sequence[Input]) -> dict[str, Tensor]:

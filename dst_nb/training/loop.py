@@ -6,7 +6,7 @@
 __all__ = ['Example', 'shuffled_batches', 'input_length', 'Stream', 'Phase', 'main_phase', 'make_optimizer', 'Processes',
            'TrainerState', 'Callback', 'Diverged', 'update', 'Trainer']
 
-# %% ../../nbs/api/training/02_loop.ipynb #4fe5e7c6
+# %% ../../nbs/api/training/02_loop.ipynb #1c00086a
 import atexit
 import math
 import time
@@ -23,7 +23,7 @@ from accelerate import PartialState
 from torch import Tensor, distributed, nn
 
 from ..core.errors import DstError
-from ..core.runtime import asked_device, process_count
+from ..core.runtime import asked_device, hold_heap, process_count
 from ..models.hardware import choose_device, gpu_kernels, move_to, precision_on, seeded, within_memory
 from ..models.saving import Precision
 from .settings import TrainingSettings
@@ -157,7 +157,7 @@ def _part_in_order() -> None:
     if process_count() > 1 and distributed.is_initialized():
         distributed.destroy_process_group()
 
-# %% ../../nbs/api/training/02_loop.ipynb #d65acdae
+# %% ../../nbs/api/training/02_loop.ipynb #861c6d83
 class Processes:
     "This process and the others of its launch, if any. `network` is moved to its device."
 
@@ -166,6 +166,9 @@ class Processes:
         state = PartialState(cpu=is_launch and (asked_device() == "cpu" or not torch.cuda.is_available()))
         self.device: torch.device = state.device if is_launch else choose_device()
         move_to(network, self.device)
+        if self.device.type == "cpu" and precision_on(self.device, precision) == "bf16":
+            # Room for the gradients, the optimizer's moments and the activations of a long batch.
+            hold_heap(self, 8 * sum(weight.nbytes for weight in network.parameters()))
         # Small gradients vanish in fp16, so the loss is scaled up. In other formats the scaler does nothing.
         is_fp16 = precision_on(self.device, precision) == "fp16"
         self.scaler = torch.GradScaler(self.device.type, init_scale=1024.0, enabled=is_fp16)

@@ -1,20 +1,28 @@
 """Whatever is done for speed must not change the answer."""
 
+import json
+import platform
 import subprocess
 import sys
+from copy import deepcopy
 from random import Random
 
 import pytest
 import torch
 
 import dst_nb as dst
+from dst_nb.models import hardware
 from dst_nb.models.encoder import load_encoder
 from dst_nb.models.examples import TrainingExamples
 from dst_nb.models.features import Featuriser
-from dst_nb.models.hardware import choose_attention
+from dst_nb.models.hardware import choose_attention, round_linear, uses_bf16
 from dst_nb.models.saving import TrackerSettings, read_model
 from dst_nb.models.trippy import TripPyPredictor, load_trippy, trippy_loss
 from dst_nb.preprocessing.schema import Schema
+from dst_nb.training import loop
+
+native_bf16 = pytest.mark.skipif(not uses_bf16(torch.device("cpu"), "auto"), reason="needs a CPU with bf16")
+glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
 
 
 def as_tracker(network):
@@ -85,6 +93,110 @@ def test_weights_rounded_once_give_what_autocast_gives(trained, demo):
     rounded.encoder.stop_training()
     assert torch.bfloat16 in {weight.dtype for weight in rounded.parameters()}
     assert as_tracker(rounded).track(demo["dev"][:10]) == as_tracker(network).track(demo["dev"][:10])
+
+
+def whole_numbers(*shape):
+    """Small enough for their products and sums to be exact in bf16."""
+    return torch.randint(-2, 3, shape, generator=torch.Generator().manual_seed(sum(shape))).float()
+
+
+def rounded_layer(bias=True):
+    layer = torch.nn.Linear(33, 7, bias=bias)
+    layer.load_state_dict({name: whole_numbers(*each.shape) for name, each in layer.state_dict().items()})
+    exact = deepcopy(layer)
+    round_linear(layer)
+    return layer, exact
+
+
+@native_bf16
+@pytest.mark.parametrize("bias", [True, False])
+def test_weights_are_packed_once_and_multiply_any_input_exactly(bias, monkeypatch):
+    packed = []
+    pack = hardware._PACK
+    monkeypatch.setattr(hardware, "_PACK", lambda weight: packed.append(weight) or pack(weight))
+    layer, exact = rounded_layer(bias)
+    with torch.inference_mode():
+        for vectors in (
+            whole_numbers(1, 33),
+            whole_numbers(3, 200, 33),
+            whole_numbers(33, 5, 2).permute(2, 1, 0),
+        ):
+            assert torch.equal(layer(vectors).float(), exact(vectors))
+    assert len(packed) == 1
+
+
+def test_a_packed_layer_can_still_be_saved_copied_and_trained():
+    layer, exact = rounded_layer()
+    vectors = whole_numbers(4, 33)
+    with torch.no_grad():
+        layer(vectors.bfloat16())
+        assert torch.equal(deepcopy(layer).float()(vectors), exact(vectors))
+    assert {name: each.tolist() for name, each in layer.state_dict().items()} == {
+        name: each.tolist() for name, each in exact.state_dict().items()
+    }
+    for each, given in ((layer, vectors.bfloat16()), (exact, vectors)):
+        each(given).sum().backward()
+        torch.optim.SGD(each.parameters(), lr=1).step()
+    with torch.no_grad():
+        assert torch.equal(layer(vectors.bfloat16()).float(), exact(vectors))
+
+
+@pytest.mark.parametrize("missing", ["_PACK", "_MULTIPLY", "_HAS_BF16"])
+def test_a_torch_that_cannot_pack_gives_the_same_answer(missing, monkeypatch):
+    monkeypatch.setattr(hardware, missing, None)
+    layer, exact = rounded_layer()
+    with torch.inference_mode():
+        assert torch.equal(layer(whole_numbers(4, 33).bfloat16()).float(), exact(whole_numbers(4, 33)))
+
+
+STEPS_ON_A_HELD_HEAP = """
+import resource, psutil
+from dst_nb.core.runtime import hold_heap
+
+def step():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    [bytearray(b"x") * size for size in [10**6] * 60 + [40 * 10**6]]
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+def megabytes():
+    now = psutil.Process().memory_info()
+    return [(now.rss - start.rss) / 1e6, (now.vms - start.vms) / 1e6]
+
+{}
+start = psutil.Process().memory_info()
+owner = set()
+hold_heap(owner, 200 * 10**6)
+held, faults = megabytes(), [step(), step()]
+del owner
+print([held, faults, megabytes()])
+"""
+
+
+def on_a_held_heap(before=""):
+    return json.loads(subprocess.check_output([sys.executable, "-c", STEPS_ON_A_HELD_HEAP.format(before)]))
+
+
+@glibc
+def test_a_held_heap_is_free_until_used_then_reused_and_then_given_back():
+    (resident, reserved), (first, second), (left, _) = on_a_held_heap()
+    assert resident < 30 and reserved > 200
+    assert second < first / 10
+    assert left < 30
+
+
+@glibc
+def test_no_heap_is_held_under_a_limit_on_address_space():
+    (_, reserved), *_ = on_a_held_heap("resource.setrlimit(resource.RLIMIT_AS, (2**40, 2**40))")
+    assert reserved < 30
+
+
+@pytest.mark.parametrize(("precision", "sizes"), [("fp32", []), ("bf16", [8 * 4 * 110])])
+def test_only_training_in_bf16_holds_the_heap(precision, sizes, monkeypatch):
+    asked = []
+    monkeypatch.setenv("DST_NB_DEVICE", "cpu")
+    monkeypatch.setattr(loop, "hold_heap", lambda owner, size: asked.append(size))
+    loop.Processes(torch.nn.Linear(10, 10), precision)
+    assert asked == sizes
 
 
 @pytest.mark.skipif(torch.accelerator.is_available(), reason="only a CPU avoids fused attention")

@@ -1,11 +1,33 @@
+import json
+from pathlib import Path
+from unittest.mock import Mock
+
+import psutil
 import pytest
 
 import dst_nb as dst
+from dst_nb.studies import benchmark
 
 from ..release.surface import broken, recorded, run_bench
 
 
-def test_the_table_is_consistent_and_has_all_that_the_release_had(tiny_encoder):
+@pytest.fixture
+def one_process(monkeypatch):
+    """Only `default` is timed in a process of its own, since each takes seconds to import torch."""
+    start = psutil.Popen
+
+    def start_or_serve(command, **options):
+        folder = Path(command[-1])
+        if json.loads((folder / "request.json").read_text())["recipe"] == "default":
+            return start(command, **options)
+        benchmark.serve(folder)
+        return Mock(returncode=0)
+
+    monkeypatch.setattr(psutil, "Popen", start_or_serve)
+    monkeypatch.setattr(benchmark, "keep_freed_memory", lambda: None)
+
+
+def test_the_table_is_consistent_and_has_all_that_the_release_had(tiny_encoder, one_process):
     result, surface = run_bench(tiny_encoder)
     assert broken(recorded("bench"), surface) == []
     ours, reference, whole = (result["recipes"][name] for name in ("default", "reference", "whole_history"))
@@ -32,6 +54,6 @@ def test_bad_requests(arguments, cause):
         dst.bench("demo", **arguments)
 
 
-def test_an_encoder_that_does_not_load(tmp_path):
+def test_an_encoder_that_does_not_load(tmp_path, one_process):
     with pytest.raises(dst.DstError, match="Cannot load the encoder"):
         dst.bench("demo", encoder=tmp_path, progress=False)
