@@ -16,7 +16,7 @@ import dst_nb as dst
 ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "nbs" / "studies"
 WITH_TABLES = sorted(record.parent.name for record in SHIPPED.glob("*/study.json"))
-WHOLE = {"baselines": 4, "out_of_task": 50, "generator": 27, "tracker_regimes": 4}
+WHOLE = {"baselines": 4, "out_of_task": 50, "generator": 27, "alpha_sweep": 18, "multiwoz": 4}
 SMALL = "sim-m, all-MiniLM-L6-v2"
 
 
@@ -158,10 +158,22 @@ def test_the_docs_quote_the_scores_with_few_dialogues_and_none():
 
 
 def test_the_docs_quote_the_generators_yardsticks():
-    runs = shipped("generator").runs
-    constant = f"{runs['test_bleu_constant'].mean():.2f}"
-    chosen = runs.query("regime == 'SNG+MUL'").groupby("alpha")["dev_bleu_mul"].mean().idxmax()
-    assert figures(page("docs/results.md")) >= {constant, f"{chosen:g}"}
+    plain = shipped("alpha_sweep").runs.query("alpha == 0").mean(numeric_only=True)
+    scores = [*plain[["test_bleu", "test_bleu_constant", "test_bleu_other_history"]]]
+    scores.append(shipped("generator").runs["test_bleu_constant"].mean())
+    assert figures(page("docs/results.md")) >= {f"{score:.2f}" for score in scores}
+
+
+def test_the_docs_quote_the_sweep_the_regimes_and_multiwoz():
+    text = page("docs/results.md")
+    for alpha, bleu in shipped("alpha_sweep").runs.groupby("alpha")["test_bleu_mul"].mean().items():
+        heading = f"{alpha:.5f}".rstrip("0").rstrip(".")
+        assert cells(text, "test bleu on mul", f"^{re.escape(heading)}$") == [{f"{bleu:.2f}"}]
+    for run in shipped("tracker_regimes").runs.query("seed == 0").itertuples():
+        column = f"^{re.escape(run.regime.lower())}$"
+        assert cells(text, "composed turns", column) == [{f"{run.test_jga_composed:.1f}"}]
+    for preset, runs in shipped("multiwoz").runs.groupby("preset"):
+        assert cells(text, f"^`{preset}`", "table's gold") == [{f"{jga:.1f}"} for jga in runs["test_jga"]]
 
 
 @pytest.mark.parametrize(
@@ -170,7 +182,7 @@ def test_the_docs_quote_the_generators_yardsticks():
         ("out_of_task", "out_of_task", {}, "test_jga", 1),
         ("unseen_values", "out_of_task", {}, "unseen_accuracy", 1),
         ("training_curves", "out_of_task", {}, "first_loss", 3),
-        ("alpha_sweep", "generator", {}, "test_bleu_mul", 2),
+        ("alpha_sweep", "alpha_sweep", {}, "test_bleu_mul", 2),
         ("composition", "generator", {"regime": "SNG"}, "test_bleu_composed", 2),
         ("composition", "tracker_regimes", {"regime": "SNG"}, "test_jga_composed", 1),
     ],
@@ -223,17 +235,23 @@ def test_the_generator_uses_its_input_but_beats_a_constant_only_with_real_dialog
     assert (plain["test_bleu_other_history"] / plain["test_bleu"]).between(0.4, 0.6).all()
 
 
-def test_a_large_alpha_fools_the_discriminator_and_no_gain_in_bleu_is_significant():
-    results = shipped("generator")
-    sweep = results.runs.query("regime == 'SNG+MUL'").groupby("alpha").mean(numeric_only=True)
+def test_a_large_alpha_fools_the_discriminator_and_no_alpha_gains_bleu():
+    results = shipped("alpha_sweep")
+    sweep = results.runs.groupby("alpha").mean(numeric_only=True)
     above_majority = sweep["discriminator_accuracy"] - sweep["majority_accuracy"]
     assert list(sweep.index[above_majority < above_majority[0] / 2]) == [0.01, 0.1]
-    assert sweep["dev_bleu_mul"].idxmax() == 0.001
-    assert (results.compare("test_bleu_mul")["p_holm"] > 0.05).all()
-    assert (results.against(regime="SNG").compare("test_bleu_composed")["p_holm"] > 0.05).all()
+    assert sweep["dev_bleu_mul"].idxmax() == 0
+    gains = results.compare("test_bleu_mul").set_index("task")
+    assert list(gains.index[gains["p_holm"] < 0.05]) == ["alpha=0.01"]
+    assert gains.loc["alpha=0.01", "difference"] < 0 and gains.loc["alpha=0.001", "high"] < 0.99
 
 
-def test_random_splices_give_the_tracker_most_of_the_real_gain_and_targeted_ones_none():
-    composed = shipped("tracker_regimes").runs.set_index("regime")["test_jga_composed"]
+def test_no_regime_of_the_generator_differs_by_more_than_noise():
+    regimes = shipped("generator").against(regime="SNG")
+    assert (regimes.compare("test_bleu_composed")["p_holm"] > 0.05).all()
+
+
+def test_both_kinds_of_splice_give_the_tracker_about_half_the_real_gain():
+    composed = shipped("tracker_regimes").runs.query("seed == 0").set_index("regime")["test_jga_composed"]
     gain = composed - composed["SNG"]
-    assert gain["SNG+TS"] <= 0 < gain["SNG+MUL"] / 2 < gain["SNG+RS"] < gain["SNG+MUL"]
+    assert (gain[["SNG+RS", "SNG+TS"]] / gain["SNG+MUL"]).between(0.4, 0.6).all()
