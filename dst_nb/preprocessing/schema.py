@@ -94,7 +94,7 @@ def _sources(counts: Mapping[str, Counter[str]], slots: Sequence[str]) -> dict[s
                 shared[slot][source] += 1
     return {slot: [source for source, _ in shared[slot].most_common(_MAX_SOURCES)] for slot in slots}
 
-# %% ../../nbs/api/preprocessing/03_schema.ipynb #0b8877df
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #7080dcbf
 class LabelRules(BaseModel):
     "The settings that decide what a turn's labels are."
 
@@ -120,7 +120,7 @@ class LabelRules(BaseModel):
     )
     label_repeats: bool = Field(True, description="Copies again a value that the user repeats.")
     lenient_repeats: Annotated[bool, Before(False)] = Field(
-        True, description="Where a slot keeps its value, TripPy may leave it alone or pick that value again."
+        False, description="Where a slot keeps its value, TripPy may leave it alone or pick that value again."
     )
     label_confirmations: bool = Field(True, description="Copies again a value that the system confirms.")
 

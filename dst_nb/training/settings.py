@@ -318,7 +318,7 @@ class Presets:
             return dict(self.changes[preset])
         return self.changes[preset] | self.for_corpus(preset, corpus)
 
-# %% ../../nbs/api/training/01_settings.ipynb #345198fa
+# %% ../../nbs/api/training/01_settings.ipynb #ba322f1d
 def _tracker_for_corpus(preset: str, corpus: Corpus) -> Values:
     if preset == "few-shot":
         return {}
@@ -345,7 +345,6 @@ TRACKER_PRESETS = Presets(
             "head_learning_rate": 3e-3,
             "few_turns": 500,
             "known_value_bonus": 4.0,
-            "lenient_repeats": False,
             "near_spellings": False,
             "act_dropout": 0.0,
         },
@@ -374,7 +373,6 @@ TRACKER_PRESETS = Presets(
             "label_confirmations": False,
             "closed_lists": False,
             "near_spellings": False,
-            "lenient_repeats": False,
             "value_swap": 0.0,
             "act_dropout": 0.0,
         },
