@@ -2,6 +2,7 @@ import json
 import os
 import socket
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,26 @@ def trained(tmp_path_factory, tiny_encoder):
         precision="fp32",
         progress=False,
     )
+
+
+@pytest.fixture
+def cut_off():
+    """A block in which a run is interrupted after its first checkpoint."""
+    from dst_nb.training import callbacks
+
+    save = callbacks.save_tensors
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    @contextmanager
+    def block():
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(callbacks, "save_tensors", save_and_stop)
+            yield
+
+    return block
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 import dst_nb as dst
-from dst_nb.training import callbacks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 LEARNS = {"epochs": 6, "learning_rate": 3e-3, "head_learning_rate": 5e-3, "freeze_embeddings": False}
@@ -28,17 +27,10 @@ def test_a_tracker_gives_the_same_states_on_both_devices(trained, demo):
     assert states(on_gpu, demo["test"]) == states(on_cpu, demo["test"])
 
 
-def test_an_interrupted_run_resumes_with_the_same_losses(small_corpus, brief, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_with_the_same_losses(small_corpus, brief, tmp_path, cut_off):
     settings = brief | {"aux": "demo-span", "scheme": "mtl", "aux_rows": 40, "precision": "fp32"}
     whole = dst.train(small_corpus, out=tmp_path / "whole", **settings)
-    save = callbacks.save_tensors
-
-    def save_and_stop(*arguments):
-        save(*arguments)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(callbacks, "save_tensors", save_and_stop)
+    with cut_off():
         dst.train(small_corpus, out=tmp_path / "broken", **settings)
     resumed = dst.train(small_corpus, out=tmp_path / "broken", **settings)
     assert resumed.history["loss"].tolist() == pytest.approx(whole.history["loss"].tolist(), rel=1e-3)

@@ -13,7 +13,6 @@ import dst_nb as dst
 from dst_nb.metrics.bleu import best_constant, bleu
 from dst_nb.models.generator import Vocabulary, learn_tokenizer
 from dst_nb.preprocessing.domains import label_of
-from dst_nb.training import callbacks
 from dst_nb.training.generator import GENERATOR
 from dst_nb.training.kinds import make_spec
 from dst_nb.training.tracker import TRACKER
@@ -106,15 +105,9 @@ def test_a_moved_generator_answers_from_the_history_alone_as_it_did_in_a_batch(f
             generator.reply(wrong)
 
 
-def test_an_interrupted_generator_resumes_to_the_same_result(small_corpus, tmp_path, monkeypatch):
-    settings, save = TINY | {"alpha": 0.1, "progress": False}, callbacks.save_tensors
-
-    def save_and_stop(*arguments):
-        save(*arguments)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(callbacks, "save_tensors", save_and_stop)
+def test_an_interrupted_generator_resumes_to_the_same_result(small_corpus, tmp_path, cut_off):
+    settings = TINY | {"alpha": 0.1, "progress": False}
+    with cut_off():
         dst.train_generator(small_corpus, out=tmp_path / "broken", **settings)
     resumed, whole = (
         dst.train_generator(small_corpus, out=tmp_path / name, **settings) for name in ("broken", "whole")

@@ -5,7 +5,6 @@ import json
 import shutil
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from threading import Barrier
@@ -17,7 +16,7 @@ import dst_nb as dst
 from dst_nb.core import runtime
 from dst_nb.core.files import write_lines
 from dst_nb.data import corpora
-from dst_nb.training import callbacks, loop
+from dst_nb.training import loop
 from dst_nb.training.settings import TrackerRunSettings
 from dst_nb.training.tracker import TRACKER, TrackerKind
 
@@ -40,20 +39,6 @@ def edit(path, change):
     record = json.loads(path.read_text())
     change(record)
     path.write_text(json.dumps(record))
-
-
-@contextmanager
-def cut_off():
-    """The run inside is interrupted after its first checkpoint."""
-    save = callbacks.save_tensors
-
-    def save_and_stop(*arguments):
-        save(*arguments)
-        raise KeyboardInterrupt
-
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(callbacks, "save_tensors", save_and_stop)
-        yield
 
 
 @pytest.fixture
@@ -107,7 +92,7 @@ def test_evaluations_at_once_all_succeed_and_leave_a_whole_one(train):
     assert all(each["sa"] == dst.score(runs[0]).sa for each in scores)
 
 
-def test_an_evaluation_from_before_resuming_is_stale_until_it_is_made_again(train, tmp_path):
+def test_an_evaluation_from_before_resuming_is_stale_until_it_is_made_again(train, tmp_path, cut_off):
     faster = {"learning_rate": 1e-2, "head_learning_rate": 5e-2, "dev_dialogues": 1}
     with cut_off():
         train(**faster)
@@ -231,7 +216,9 @@ def test_a_run_that_diverged_takes_a_lower_rate_and_keeps_the_attempt(train, tmp
     assert attempt.settings["learning_rate"] == 1 and attempt.tracker.slots and len(attempt.history) == 2
 
 
-def test_an_unfinished_run_goes_on_with_more_accumulation_steps_and_no_other_change(train, tmp_path, capsys):
+def test_an_unfinished_run_goes_on_with_more_accumulation_steps_and_no_other_change(
+    train, tmp_path, capsys, cut_off
+):
     with cut_off():
         train()
     with pytest.raises(dst.DstError, match=r"batch_size is 16 there and 8 here.*restart=True"):
@@ -320,7 +307,9 @@ def test_a_tracker_learns_from_values_that_all_come_late(tiny_encoder, tmp_path)
 
 
 @pytest.mark.parametrize("finished", [True, False])
-def test_a_run_keeps_its_settings_when_a_preset_and_a_default_change(train, tmp_path, monkeypatch, finished):
+def test_a_run_keeps_its_settings_when_a_preset_and_a_default_change(
+    train, tmp_path, monkeypatch, finished, cut_off
+):
     if finished:
         train(preset="quick")
     else:

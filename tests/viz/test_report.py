@@ -15,7 +15,7 @@ import dst_nb as dst
 from dst_nb.core.files import write_record
 from dst_nb.core.run_folder import StaleEvaluation
 from dst_nb.studies.tables import columns_of
-from dst_nb.training import callbacks, kinds
+from dst_nb.training import kinds
 from dst_nb.training.settings import TrainingSettings
 
 NEW_WORDS = "Words that the first test split lacks"
@@ -47,16 +47,9 @@ def run(source, brief, tmp_path):
 
 
 @pytest.fixture
-def resumed(source, brief, tmp_path, monkeypatch):
+def resumed(source, brief, tmp_path, cut_off):
     """A run that was evaluated after its first epoch, and then trained to its end."""
-    save = callbacks.save_tensors
-
-    def save_and_stop(*arguments):
-        save(*arguments)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(callbacks, "save_tensors", save_and_stop)
+    with cut_off():
         dst.train(source, out=tmp_path / "run", **brief)
     for split in ("dev", "test"):
         with pytest.warns(dst.DstWarning):
