@@ -139,7 +139,7 @@ def collate_turns(network: TripPy, examples: Sequence[TurnExample]) -> tuple[dic
     targets = [[each.targets.get(slot, NO_UPDATE) for slot in slots] for each in examples]
     return batch, torch.tensor(targets, device=device)
 
-# %% ../../nbs/api/models/06_trippy.ipynb #e0ded423
+# %% ../../nbs/api/models/06_trippy.ipynb #d2675ee6
 def summed_loss(logits: Tensor, targets: Tensor) -> Tensor:
     "Cross-entropy over the last dimension, summed wherever there is a target."
     return cross_entropy(logits.flatten(0, -2), targets.flatten(), ignore_index=NO_TARGET, reduction="sum")
@@ -164,7 +164,9 @@ def trippy_loss(network: TripPy, examples: Sequence[TurnExample]) -> Tensor:
     copy_loss = span_loss + summed_loss(logits.values, value) + summed_loss(logits.sources, source)
     weight = network.settings.gate_weight
     shares = 2 if any(network.schema.sources.values()) else 1
-    return weight * gate_loss(logits, gate, kept) + (1 - weight) / shares * copy_loss
+    is_lenient = network.settings.lenient_repeats
+    gates = gate_loss(logits, gate, kept) if is_lenient else summed_loss(logits.gates, gate)
+    return weight * gates + (1 - weight) / shares * copy_loss
 
 # %% ../../nbs/api/models/06_trippy.ipynb #a0fb22c6
 @dataclass(frozen=True)
