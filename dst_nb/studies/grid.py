@@ -6,7 +6,7 @@
 __all__ = ['MAX_RUNS', 'CONDITION', 'setting_name', 'read_axes', 'Point', 'settings_today', 'expand', 'run_name', 'with_settings',
            'make_specs', 'matching', 'with_conditions', 'arm_name', 'contrasted']
 
-# %% ../../nbs/api/studies/01_grid.ipynb #073bc5e7
+# %% ../../nbs/api/studies/01_grid.ipynb #33988154
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ from ..data.tasks import short_name
 from ..preprocessing.schema import Schema
 from ..synthesis.splicing import METHODS
 from ..training.kinds import ModelKind, RunSpec, all_kinds, make_spec
-from ..training.settings import SYNTHESIS_SETTINGS
+from ..training.settings import SAMPLE_SETTINGS, SYNTHESIS_SETTINGS
 
 # %% ../../nbs/api/studies/01_grid.ipynb #23b41b57
 MAX_RUNS = 10_000
@@ -213,10 +213,10 @@ def _told_apart(
         labels = labels.where(~varies, labels + ", " + runs[name].map(partial(_mention, name)))
     return labels
 
-# %% ../../nbs/api/studies/01_grid.ipynb #30c6e4d7
+# %% ../../nbs/api/studies/01_grid.ipynb #f7e72687
 def _setup_settings(kind: ModelKind[Any]) -> list[str]:
     paths = [name for name in kind.path_settings if name != kind.model_setting]
-    first = ["regime", "train_share", "train_dialogues", "train_ids", "network", *paths]
+    first = ["regime", *SAMPLE_SETTINGS, "network", *paths]
     names = dict.fromkeys([*(name for name in first if name in kind.stored_defaults), *kind.stored_defaults])
     return [name for name in names if name not in ("seed", *kind.treatment_settings)]
 
@@ -260,12 +260,12 @@ def arm_name(task: str, scheme: str, between: str = ", ") -> str:
         return "baseline"
     return f"{task}, joint" if scheme == "joint" else task
 
-# %% ../../nbs/api/studies/01_grid.ipynb #ff838d6b
+# %% ../../nbs/api/studies/01_grid.ipynb #f0d4e252
 def _going_with(name: str, runs: pd.DataFrame, kind: ModelKind[Any]) -> list[str]:
     "The settings that change when this one does."
     if name != "preset":
         return list(SYNTHESIS_SETTINGS) if name == "regime" else []
-    data = ["train_share", "train_dialogues", "train_ids", "regime", *SYNTHESIS_SETTINGS]
+    data = [*SAMPLE_SETTINGS, "regime", *SYNTHESIS_SETTINGS]
     others = [each for each in _setup_settings(kind) if each not in data]
     counts = runs.groupby(["corpus", "preset", *data], dropna=False)[others].nunique(dropna=False)
     return [each for each in others if counts[each].max() == 1]

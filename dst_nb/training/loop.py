@@ -6,7 +6,7 @@
 __all__ = ['Example', 'shuffled_batches', 'input_length', 'Stream', 'Phase', 'main_phase', 'make_optimizer', 'Processes',
            'TrainerState', 'Callback', 'Diverged', 'update', 'Trainer']
 
-# %% ../../nbs/api/training/02_loop.ipynb #1c00086a
+# %% ../../nbs/api/training/02_loop.ipynb #ab781828
 import atexit
 import math
 import time
@@ -24,7 +24,15 @@ from torch import Tensor, distributed, nn
 
 from ..core.errors import DstError
 from ..core.runtime import asked_device, hold_heap, process_count
-from ..models.hardware import choose_device, gpu_kernels, move_to, precision_on, seeded, within_memory
+from dst_nb.models.hardware import (
+    choose_device,
+    gpu_kernels,
+    move_to,
+    precision_on,
+    seeded,
+    uses_bf16,
+    within_memory,
+)
 from ..models.saving import Precision
 from .settings import TrainingSettings
 
@@ -157,7 +165,7 @@ def _part_in_order() -> None:
     if process_count() > 1 and distributed.is_initialized():
         distributed.destroy_process_group()
 
-# %% ../../nbs/api/training/02_loop.ipynb #861c6d83
+# %% ../../nbs/api/training/02_loop.ipynb #18ce3228
 class Processes:
     "This process and the others of its launch, if any. `network` is moved to its device."
 
@@ -166,7 +174,7 @@ class Processes:
         state = PartialState(cpu=is_launch and (asked_device() == "cpu" or not torch.cuda.is_available()))
         self.device: torch.device = state.device if is_launch else choose_device()
         move_to(network, self.device)
-        if self.device.type == "cpu" and precision_on(self.device, precision) == "bf16":
+        if self.device.type == "cpu" and uses_bf16(self.device, precision):
             # Room for the gradients, the optimizer's moments and the activations of a long batch.
             hold_heap(self, 8 * sum(weight.nbytes for weight in network.parameters()))
         # Small gradients vanish in fp16, so the loss is scaled up. In other formats the scaler does nothing.

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PUBLISHED', 'tracker_names', 'learning_curves']
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #f1f166af
+# %% ../../nbs/api/viz/10_few_shot.ipynb #375cc6d3
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import PurePath
@@ -17,6 +17,7 @@ from matplotlib.axes import Axes
 from ..core.display import PALETTE
 from ..core.errors import DstError, unknown
 from ..studies.results import Results
+from ..training.settings import SAMPLE_SETTINGS
 from .style import Figure, axis_label, canvas, plain, rows_of
 
 # %% ../../nbs/api/viz/10_few_shot.ipynb #ed012e1c
@@ -31,10 +32,7 @@ PUBLISHED = pd.DataFrame(
     index=pd.Index([78, 394, 788], name="dialogues"),
 )
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #70e39750
-_SIZES = ["train_share", "train_dialogues", "train_ids"]
-
-
+# %% ../../nbs/api/viz/10_few_shot.ipynb #f0a5cb8c
 def tracker_names(runs: pd.DataFrame) -> "pd.Series[str]":
     "For each run, a name that says nothing of how many dialogues it had."
     start = runs["starter"].map(lambda starter: ", pre-trained" if starter else ", not pre-trained")
@@ -44,7 +42,7 @@ def tracker_names(runs: pd.DataFrame) -> "pd.Series[str]":
         names += ", " + runs["encoder"].map(lambda name: PurePath(name).name)
     presets = runs.groupby([names, "corpus"])["preset"].transform("nunique")
     names = names.where(presets == 1, names + ", " + runs["preset"])
-    setups = runs.groupby([names, "corpus", *_SIZES], dropna=False)["setup"].transform("nunique")
+    setups = runs.groupby([names, "corpus", *SAMPLE_SETTINGS], dropna=False)["setup"].transform("nunique")
     names = names.where(setups == 1, runs["setup"])
     return names.where(runs["scheme"] == "baseline", names + ", " + runs["arm"])
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Item', 'report']
 
-# %% ../../nbs/api/viz/09_report.ipynb #95479f09
+# %% ../../nbs/api/viz/09_report.ipynb #4329255b
 import base64
 import io
 import warnings
@@ -26,6 +26,7 @@ from ..metrics.scoring import score
 from ..studies.answers import sample_note
 from ..studies.comparison import main_metric, published_table, scored_metric
 from ..studies.results import Results, run_folders
+from ..training.settings import SAMPLE_SETTINGS
 from . import plots
 from .curves import LARGE_TASK, by_epoch, measured_columns
 from .page import PAGE, explanation, glossary
@@ -98,10 +99,10 @@ def _training(results: Results) -> Iterator[Item]:
             if rows["aux_rows_used"].min() < LARGE_TASK <= rows["aux_rows_used"].max():
                 yield f"Loss reduction by size, {setup}", plots.loss_reduction(results, "size", setup=setup)
 
-# %% ../../nbs/api/viz/09_report.ipynb #73e4fc40
+# %% ../../nbs/api/viz/09_report.ipynb #37ed53bc
 def _sizes(results: Results) -> Iterator[Item]:
     runs = results.runs
-    sizes = runs.filter(["corpus", "train_share", "train_dialogues", "train_ids"]).drop_duplicates()
+    sizes = runs.filter(["corpus", *SAMPLE_SETTINGS]).drop_duplicates()
     if (
         "dialogues_used" in runs
         and runs["dialogues_used"].notna().all()
