@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAX_RUNS', 'CONDITION', 'setting_name', 'read_axes', 'Point', 'settings_today', 'expand', 'run_name', 'with_settings',
-           'make_specs', 'matching', 'with_conditions', 'arm_name', 'contrasted']
+           'make_specs', 'matching', 'told_apart', 'setup_settings', 'with_conditions', 'arm_name', 'contrasted']
 
 # %% ../../nbs/api/studies/01_grid.ipynb #33988154
 import hashlib
@@ -190,7 +190,7 @@ def matching(specs: Mapping[str, RunSpec[Any]], only: Mapping[str, Any], kind: M
         warn(f"No run of the study has {listing(missed)}, so that part of the filter chose nothing.")
     return found
 
-# %% ../../nbs/api/studies/01_grid.ipynb #0aeafbe7
+# %% ../../nbs/api/studies/01_grid.ipynb #b1c8970e
 CONDITION = ["setup", "task", "scheme"]
 
 
@@ -202,9 +202,10 @@ def _mention(name: str, value: Any) -> str:
     return f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
 
 
-def _told_apart(
+def told_apart(
     runs: pd.DataFrame, labels: "pd.Series[str]", within: Sequence[str], settings: Sequence[str]
 ) -> "pd.Series[str]":
+    "The `labels`, with each of the `settings` that varies among runs with one label and the same `within`."
     for name in settings:
         if runs[name].nunique(dropna=False) == 1:  # as for most, and grouping is slow
             continue
@@ -213,8 +214,9 @@ def _told_apart(
         labels = labels.where(~varies, labels + ", " + runs[name].map(partial(_mention, name)))
     return labels
 
-# %% ../../nbs/api/studies/01_grid.ipynb #f7e72687
-def _setup_settings(kind: ModelKind[Any]) -> list[str]:
+# %% ../../nbs/api/studies/01_grid.ipynb #7503ea68
+def setup_settings(kind: ModelKind[Any]) -> list[str]:
+    "The settings that a run shares with its baseline, in the order in which a label names them."
     paths = [name for name in kind.path_settings if name != kind.model_setting]
     first = ["regime", *SAMPLE_SETTINGS, "network", *paths]
     names = dict.fromkeys([*(name for name in first if name in kind.stored_defaults), *kind.stored_defaults])
@@ -230,9 +232,9 @@ def _setups(runs: pd.DataFrame, kind: ModelKind[Any], without: Sequence[str] = (
     others = [name for name in kind.stored_defaults if name != "accumulation_steps"]
     if not runs.duplicated(["corpus", "data", *others]).any():
         without = [*without, "accumulation_steps"]
-    settings = [name for name in _setup_settings(kind) if name not in without]
+    settings = [name for name in setup_settings(kind) if name not in without]
     runs = runs.assign(data=runs["data"].str.replace(r"-.*", "", regex=True))
-    setup = _told_apart(runs, setup, [], [*settings, "data"])
+    setup = told_apart(runs, setup, [], [*settings, "data"])
     if kind.model_setting in without:
         return setup
     # A blank digest is unknown, and no sign of another encoder.
@@ -248,7 +250,7 @@ def with_conditions(runs: pd.DataFrame, kind: ModelKind[Any]) -> pd.DataFrame:
     runs = runs.assign(setup=_setups(runs, kind))
     task, scheme = kind.arms(runs)
     runs = runs.assign(scheme=scheme)
-    runs["task"] = _told_apart(runs, task, ["setup", "scheme"], kind.treatment_settings)
+    runs["task"] = told_apart(runs, task, ["setup", "scheme"], kind.treatment_settings)
     return runs[list(dict.fromkeys(["run", *CONDITION, "seed", *runs.columns]))]
 
 # %% ../../nbs/api/studies/01_grid.ipynb #eb354b3a
@@ -260,20 +262,20 @@ def arm_name(task: str, scheme: str, between: str = ", ") -> str:
         return "baseline"
     return f"{task}, joint" if scheme == "joint" else task
 
-# %% ../../nbs/api/studies/01_grid.ipynb #f0d4e252
+# %% ../../nbs/api/studies/01_grid.ipynb #2a332c99
 def _going_with(name: str, runs: pd.DataFrame, kind: ModelKind[Any]) -> list[str]:
     "The settings that change when this one does."
     if name != "preset":
         return list(SYNTHESIS_SETTINGS) if name == "regime" else []
     data = [*SAMPLE_SETTINGS, "regime", *SYNTHESIS_SETTINGS]
-    others = [each for each in _setup_settings(kind) if each not in data]
+    others = [each for each in setup_settings(kind) if each not in data]
     counts = runs.groupby(["corpus", "preset", *data], dropna=False)[others].nunique(dropna=False)
     return [each for each in others if counts[each].max() == 1]
 
-# %% ../../nbs/api/studies/01_grid.ipynb #e2286aec
+# %% ../../nbs/api/studies/01_grid.ipynb #2ad3a3dc
 def contrasted(runs: pd.DataFrame, kind: ModelKind[Any], baseline: Mapping[str, Any]) -> pd.DataFrame:
     "The runs that differ from others in just these settings, with those values as the `baseline`."
-    known = ["preset", *_setup_settings(kind)]
+    known = ["preset", *setup_settings(kind)]
     strangers = [name for name in baseline if name not in known]
     if strangers:
         raise unknown("setting to compare by", strangers[0], known)
@@ -289,7 +291,7 @@ def contrasted(runs: pd.DataFrame, kind: ModelKind[Any], baseline: Mapping[str, 
     chosen = pd.Series(True, runs.index)
     for name, value in baseline.items():
         chosen &= runs[name].map(partial(_mention, name)).str.lower() == _mention(name, value).lower()
-    task = _told_apart(runs, runs[varied[0]].map(partial(_mention, varied[0])), ["setup"], varied[1:])
+    task = told_apart(runs, runs[varied[0]].map(partial(_mention, varied[0])), ["setup"], varied[1:])
     runs = runs.assign(task=task, scheme=chosen.map({True: "baseline", False: "variant"}))
     if (runs[chosen].groupby("setup")["task"].nunique() > 1).any():
         raise DstError(

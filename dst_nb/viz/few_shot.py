@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PUBLISHED', 'tracker_names', 'learning_curves']
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #375cc6d3
+# %% ../../nbs/api/viz/10_few_shot.ipynb #8d7e42c7
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import PurePath
@@ -16,9 +16,11 @@ from matplotlib.axes import Axes
 
 from ..core.display import PALETTE
 from ..core.errors import DstError, unknown
+from ..studies.grid import setup_settings, told_apart
 from ..studies.results import Results
 from ..training.settings import SAMPLE_SETTINGS
-from .style import Figure, axis_label, canvas, plain, rows_of
+from ..training.tracker import TRACKER
+from .style import Figure, axis_label, canvas, dashes_of, plain, rows_of
 
 # %% ../../nbs/api/viz/10_few_shot.ipynb #ed012e1c
 PUBLISHED = pd.DataFrame(
@@ -32,7 +34,13 @@ PUBLISHED = pd.DataFrame(
     index=pd.Index([78, 394, 788], name="dialogues"),
 )
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #f0a5cb8c
+# %% ../../nbs/api/viz/10_few_shot.ipynb #bfc26ad2
+def _is_ambiguous(runs: pd.DataFrame, names: "pd.Series[str]") -> "pd.Series[bool]":
+    "Whether a run's name stands for several setups, with any one choice of dialogues."
+    setups = runs.groupby([names, "corpus", *SAMPLE_SETTINGS], dropna=False)["setup"].transform("nunique")
+    return setups.groupby([names, runs["corpus"]]).transform("max") > 1
+
+
 def tracker_names(runs: pd.DataFrame) -> "pd.Series[str]":
     "For each run, a name that says nothing of how many dialogues it had."
     start = runs["starter"].map(lambda starter: ", pre-trained" if starter else ", not pre-trained")
@@ -42,18 +50,28 @@ def tracker_names(runs: pd.DataFrame) -> "pd.Series[str]":
         names += ", " + runs["encoder"].map(lambda name: PurePath(name).name)
     presets = runs.groupby([names, "corpus"])["preset"].transform("nunique")
     names = names.where(presets == 1, names + ", " + runs["preset"])
-    setups = runs.groupby([names, "corpus", *SAMPLE_SETTINGS], dropna=False)["setup"].transform("nunique")
-    names = names.where(setups == 1, runs["setup"])
-    return names.where(runs["scheme"] == "baseline", names + ", " + runs["arm"])
+    others = [name for name in setup_settings(TRACKER) if name not in SAMPLE_SETTINGS]
+    names = names.mask(_is_ambiguous(runs, names), told_apart(runs, names, ["corpus"], others))
+    return names.mask(_is_ambiguous(runs, names), runs["setup"])
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #92db8217
+# %% ../../nbs/api/viz/10_few_shot.ipynb #d0ec1bba
+def _with_lines(runs: pd.DataFrame) -> pd.DataFrame:
+    "The runs with the label and the colour of their line."
+    trackers = runs["tracker"] if "tracker" in runs else tracker_names(runs)
+    is_baseline = runs["scheme"] == "baseline"
+    lines = trackers.where(is_baseline, trackers + ", " + runs["arm"])
+    coloured = trackers if runs.loc[~is_baseline, "task"].nunique() < 2 else lines
+    return runs.assign(line=lines, colour=coloured.map(dict(zip(coloured.unique(), cycle(PALETTE)))))
+
+# %% ../../nbs/api/viz/10_few_shot.ipynb #39fd286b
 def _draw(ax: Axes, runs: pd.DataFrame, metric: str) -> None:
     corpus = runs["corpus"].iloc[0]
-    for tracker, own in runs.groupby("tracker", sort=False):
+    for line, own in runs.groupby("line", sort=False):
         colour = own["colour"].iloc[0]
+        dashes = dashes_of(own["scheme"].iloc[0])
         means = own.groupby("dialogues_used")[metric].mean()
         ax.plot(own["dialogues_used"], own[metric], ".", color=colour, alpha=0.45)
-        ax.plot(means, marker="o", color=colour, label=plain(tracker), zorder=3)
+        ax.plot(means, marker="o", linestyle=dashes, color=colour, label=plain(line), zorder=3)
     sizes = set(runs["dialogues_used"])
     if metric == "test_jga" and corpus in ("multiwoz21", "multiwoz21-table"):
         sizes |= set(PUBLISHED.index)
@@ -82,8 +100,7 @@ def learning_curves(
         raise unknown("metric", metric, runs.select_dtypes("float").columns)
     if corpus is not None and corpus not in set(runs["corpus"]):
         raise unknown("corpus", corpus, runs["corpus"].unique())
-    runs = runs.dropna(subset="dialogues_used").assign(tracker=tracker_names)
-    runs["colour"] = runs["tracker"].map(dict(zip(runs["tracker"].unique(), cycle(PALETTE))))
+    runs = _with_lines(runs.dropna(subset="dialogues_used"))
     corpora = [corpus] if corpus else list(runs["corpus"].unique())
     with canvas(ax, len(corpora), (3.2 + 3 * len(corpora), 3.8)) as (figure, axes):
         lines: dict[str, Artist] = {}

@@ -156,3 +156,21 @@ def test_a_learning_curve_joins_the_sizes_of_one_tracker(many_setups):
     curves = [list(line.get_ydata()) for line in lines if list(line.get_xdata()) == [20, 50, 150]]
     assert np.allclose(sorted(curves), [[30, 50, 70], [32, 55, 85], [60, 62, 74]])
     assert len(lines) == 3 + 4
+
+
+def test_two_settings_of_one_preset_each_get_a_whole_learning_curve():
+    conditions = [
+        condition([size / 2 + gain] * 2, train_dialogues=size, value_swap=swap, **task)
+        for size in (20, 50)
+        for swap, task, gain in ((0.5, {}, 10), (0.0, {}, 0), (0.0, MTL, 3))
+    ]
+    results = results_of(*conditions, condition([90], train_dialogues=150))
+    lines = {line.get_label(): line for line in dst.plots.learning_curves(results).axes[0].lines}
+    ours, plain, helped = (lines[f"TripPy, value_swap={name}"] for name in ("0.5", "0", "0, MTL, squad"))
+    assert [list(line.get_ydata()) for line in (ours, plain, helped)] == [[20, 35, 90], [10, 25], [13, 28]]
+    assert ours.get_color() != plain.get_color() == helped.get_color()
+    assert (plain.get_linestyle(), helped.get_linestyle()) == ("-", "--")
+
+    named = results.runs.assign(tracker=results.runs["value_swap"].map({0.5: "ours", 0.0: "theirs"}))
+    legend = dst.plots.learning_curves(named).axes[0].get_legend()
+    assert [text.get_text() for text in legend.texts] == ["ours", "theirs", "theirs, MTL, squad"]
