@@ -63,7 +63,7 @@ def _with_lines(runs: pd.DataFrame) -> pd.DataFrame:
     coloured = trackers if runs.loc[~is_baseline, "task"].nunique() < 2 else lines
     return runs.assign(line=lines, colour=coloured.map(dict(zip(coloured.unique(), cycle(PALETTE)))))
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #39fd286b
+# %% ../../nbs/api/viz/10_few_shot.ipynb #95aefa25
 def _draw(ax: Axes, runs: pd.DataFrame, metric: str) -> None:
     corpus = runs["corpus"].iloc[0]
     for line, own in runs.groupby("line", sort=False):
@@ -102,7 +102,7 @@ def learning_curves(
         raise unknown("corpus", corpus, runs["corpus"].unique())
     runs = _with_lines(runs.dropna(subset="dialogues_used"))
     corpora = [corpus] if corpus else list(runs["corpus"].unique())
-    with canvas(ax, len(corpora), (3.2 + 3 * len(corpora), 3.8)) as (figure, axes):
+    with canvas(ax, len(corpora), (3.2 + max(4.5, 3 * len(corpora)), 3.8)) as (figure, axes):
         lines: dict[str, Artist] = {}
         for own, name in zip(axes, corpora, strict=True):
             _draw(own, runs[runs["corpus"] == name], metric)
@@ -111,6 +111,11 @@ def learning_curves(
             if "jga" in metric:
                 own.set_ylim(0, 100 if runs.loc[runs["corpus"] == name, metric].max() > 55 else 60)
         axes[0].set_ylabel(axis_label(metric))
-        title = "Mean, and a dot for each seed"
-        axes[-1].legend(handles=list(lines.values()), title=title, loc="upper left", bbox_to_anchor=(1, 1))
+        axes[-1].legend(
+            handles=list(lines.values()),
+            title="Mean, and a dot for each seed",
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            handlelength=3.5,  # long enough to show dashes beside the marker
+        )
     return figure  # type: ignore[no-any-return]
