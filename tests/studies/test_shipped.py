@@ -119,12 +119,25 @@ def test_the_docs_quote_the_baselines(preset, corpus, heading):
     runs = shipped("baselines").runs
     means = runs[(runs["preset"] == preset) & (runs["corpus"] == corpus)].mean(numeric_only=True)
     test, dev = (f"{means[score]:.1f}" for score in ("test_jga", "dev_jga"))
-    assert cells(page("README.md"), f"`{preset}`", heading) == [{test}]
+    if preset == "default":
+        assert cells(page("README.md"), "`default`", heading) == [{test}]
 
     arguments = f"`{corpus}`" if preset == "default" else f"`{corpus} --preset {preset}`"
     assert cells(page("docs/results.md"), arguments, "^test") == [{test}]
     assert dev in figures(page("docs/results.md") + page("docs/performance.md"))
     assert cells(page("docs/results.md"), arguments, "^dev") in ([{dev}], [set()])
+
+
+@pytest.mark.parametrize("preset", ["quick", "few-shot"])
+@pytest.mark.parametrize(("corpus", "heading"), [("sim-m", "sim-m"), ("woz2", r"\bwoz")])
+def test_the_docs_quote_the_three_seeds_on_whole_corpora(preset, corpus, heading):
+    runs = shipped("ten_epochs").runs.query("preset == @preset and corpus == @corpus")
+    assert len(runs) == 3
+    test = {f"{runs['test_jga'].mean():.1f}", f"{runs['test_jga'].std():.1f}"}
+    assert cells(page("README.md"), f"`{preset}`", heading) == [test]
+    seeds = {f"{jga:.1f}" for jga in runs["test_jga"]}
+    quoted = cells(page("docs/results.md"), f"{heading}.*, `{preset}`", "^dev|^test")
+    assert quoted == [{f"{runs['dev_jga'].mean():.1f}"}, test, seeds]
 
 
 @pytest.mark.parametrize(

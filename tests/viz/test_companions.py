@@ -78,7 +78,9 @@ def test_it_is_stored_with_its_answer_first_and_needs_no_trust_or_kernel(name):
             assert following.outputs
 
 
-@pytest.mark.parametrize("name", ["out_of_task", "unseen_values", "training_curves", "few_dialogues"])
+@pytest.mark.parametrize(
+    "name", ["out_of_task", "unseen_values", "training_curves", "few_dialogues", "learning_curves"]
+)
 @pytest.mark.parametrize("is_study", [True, False])
 def test_on_a_study_of_trackers_or_one_run(run_with, study, name, is_study):
     folder = study("tasks", aux="demo-class", scheme="mtl", aux_rows=8, train_dialogues=[10, 20])
