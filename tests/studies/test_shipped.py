@@ -170,6 +170,21 @@ def test_the_docs_quote_the_scores_with_few_dialogues_and_none():
     assert shipped("few_shot").table().filter(like="published").empty
 
 
+@pytest.mark.parametrize(
+    ("row", "chosen"),
+    [
+        ("the paper's setting$", "sum_loss and aux.isna()"),
+        ("the paper's setting, mtl", "sum_loss and aux == 'squad'"),
+        ("our setting$", "preset == 'quick' and not sum_loss and aux.isna()"),
+        ("our setting, mtl", "not sum_loss and aux == 'squad'"),
+        ("`few-shot`", "preset == 'few-shot'"),
+    ],
+)
+def test_the_docs_quote_the_learning_curves(row, chosen):
+    means = shipped("learning_curves").runs.query(chosen).groupby("train_dialogues")["test_jga"].mean()
+    assert cells(page("docs/results.md"), f"^{row}", r"^\d+ dialogues$") == [{f"{mean:.1f}"} for mean in means]
+
+
 def test_the_docs_quote_the_generators_yardsticks():
     plain = shipped("alpha_sweep").runs.query("alpha == 0").mean(numeric_only=True)
     scores = [*plain[["test_bleu", "test_bleu_constant", "test_bleu_other_history"]]]
@@ -195,6 +210,7 @@ def test_the_docs_quote_the_sweep_the_regimes_and_multiwoz():
         ("out_of_task", "out_of_task", {}, "test_jga", 1),
         ("unseen_values", "out_of_task", {}, "unseen_accuracy", 1),
         ("training_curves", "out_of_task", {}, "first_loss", 3),
+        ("learning_curves", "learning_curves", {}, "test_jga", 1),
         ("alpha_sweep", "alpha_sweep", {}, "test_bleu_mul", 2),
         ("composition", "generator", {"regime": "SNG"}, "test_bleu_composed", 2),
         ("composition", "tracker_regimes", {"regime": "SNG"}, "test_jga_composed", 1),
@@ -225,6 +241,18 @@ def test_no_auxiliary_task_helps_by_more_than_noise():
     gains = results.compare("test_jga").set_index(["setup", "task", "scheme"])
     assert gains["p"].idxmin() == gains["difference"].idxmax() == (SMALL, "squad", "mtl")
     assert (gains.drop(SMALL)["difference"] < 0).all()
+
+
+def test_with_few_dialogues_squad_helps_a_little_and_the_starter_a_lot():
+    results = shipped("learning_curves")
+    runs = results.runs.fillna({"aux": "none"})
+    trippy, starter = runs.query("preset == 'quick'"), runs.query("preset == 'few-shot'")
+    pairs = trippy.pivot(index=["train_dialogues", "sum_loss", "seed"], columns="aux", values="test_jga")
+    assert ((pairs["squad"] > pairs["none"]).sum(), len(pairs)) == (17, 18)
+    assert results.compare("test_jga")["p_holm"].min() > 0.05
+    assert (results.compare("unseen_accuracy")["p_holm"] < 0.05).sum() == 2
+    best = trippy.groupby("train_dialogues")["test_jga"].max()
+    assert (starter.groupby("train_dialogues")["test_jga"].mean() > best).all()
 
 
 def test_mrpc_beats_its_control_at_every_seed():
