@@ -173,16 +173,17 @@ def test_the_docs_quote_the_scores_with_few_dialogues_and_none():
 @pytest.mark.parametrize(
     ("row", "chosen"),
     [
-        ("the paper's setting$", "sum_loss and aux.isna()"),
-        ("the paper's setting, mtl", "sum_loss and aux == 'squad'"),
-        ("our setting$", "preset == 'quick' and not sum_loss and aux.isna()"),
-        ("our setting, mtl", "not sum_loss and aux == 'squad'"),
+        ("the paper's setting$", "sum_loss and task == 'none'"),
+        ("the paper's setting, mtl", "sum_loss and task == 'squad'"),
+        ("our setting$", "preset == 'quick' and not sum_loss and task == 'none'"),
+        ("our setting, mtl", "not sum_loss and task == 'squad'"),
         ("`few-shot`", "preset == 'few-shot'"),
     ],
 )
 def test_the_docs_quote_the_learning_curves(row, chosen):
     means = shipped("learning_curves").runs.query(chosen).groupby("train_dialogues")["test_jga"].mean()
-    assert cells(page("docs/results.md"), f"^{row}", r"^\d+ dialogues$") == [{f"{mean:.1f}"} for mean in means]
+    quoted = cells(page("docs/results.md"), f"^{row}", r"^\d+ dialogues$")
+    assert len(means) == 3 and quoted == [{f"{mean:.1f}"} for mean in means]
 
 
 def test_the_docs_quote_the_generators_yardsticks():
@@ -245,9 +246,8 @@ def test_no_auxiliary_task_helps_by_more_than_noise():
 
 def test_with_few_dialogues_squad_helps_a_little_and_the_starter_a_lot():
     results = shipped("learning_curves")
-    runs = results.runs.fillna({"aux": "none"})
-    trippy, starter = runs.query("preset == 'quick'"), runs.query("preset == 'few-shot'")
-    pairs = trippy.pivot(index=["train_dialogues", "sum_loss", "seed"], columns="aux", values="test_jga")
+    trippy, starter = results.runs.query("preset == 'quick'"), results.runs.query("preset == 'few-shot'")
+    pairs = trippy.pivot(index=["train_dialogues", "sum_loss", "seed"], columns="task", values="test_jga")
     assert ((pairs["squad"] > pairs["none"]).sum(), len(pairs)) == (17, 18)
     assert results.compare("test_jga")["p_holm"].min() > 0.05
     assert (results.compare("unseen_accuracy")["p_holm"] < 0.05).sum() == 2
