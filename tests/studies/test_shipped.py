@@ -144,12 +144,13 @@ def test_the_docs_quote_the_three_seeds_on_whole_corpora(preset, corpus, heading
     ("path", "quoted"), [("README.md", ["difference"]), ("docs/results.md", ["difference", "low", "high"])]
 )
 def test_the_docs_quote_the_gain_from_squad(path, quoted):
-    gains = shipped("out_of_task").compare("test_jga").set_index(["setup", "task", "scheme"])
-    squad = gains.xs("squad", level="task")
+    gains = pd.concat([shipped(name).compare("test_jga") for name in ("out_of_task", "paper_terms")])
+    squad = gains.query("task == 'squad' and (seeds > 1 or setup != @SMALL)")
     points = re.split(r"\n\n|\n(?=- )", page(path))
     about_squad = "\n".join(point for point in points if "SQuAD" in point)
     signed = {figure for figure in figures(about_squad) if figure[0] in "+-"}
-    assert signed >= {f"{squad.loc[(SMALL, 'mtl'), column]:+.1f}" for column in quoted}
+    headline = squad.query("setup == @SMALL and scheme == 'mtl'")[quoted]
+    assert len(headline) == 2 and signed >= {f"{value:+.1f}" for value in headline.to_numpy().ravel()}
     known = squad[["difference", "low", "high", "published_difference"]].to_numpy().ravel()
     assert signed <= {f"{value:+.1f}" for value in known}
 
@@ -209,6 +210,8 @@ def test_the_docs_quote_the_sweep_the_regimes_and_multiwoz():
     ("notebook", "name", "baseline", "metric", "decimals"),
     [
         ("out_of_task", "out_of_task", {}, "test_jga", 1),
+        ("out_of_task", "paper_terms", {}, "test_jga", 1),
+        ("unseen_values", "paper_terms", {}, "unseen_accuracy", 1),
         ("unseen_values", "out_of_task", {}, "unseen_accuracy", 1),
         ("training_curves", "out_of_task", {}, "first_loss", 3),
         ("learning_curves", "learning_curves", {}, "test_jga", 1),
