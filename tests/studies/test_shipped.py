@@ -145,6 +145,7 @@ def test_the_docs_quote_the_three_seeds_on_whole_corpora(preset, corpus, heading
 )
 def test_the_docs_quote_the_gain_from_squad(path, quoted):
     gains = pd.concat([shipped(name).compare("test_jga") for name in ("out_of_task", "paper_terms")])
+    # The small encoder's one-seed differences support no claim, so the docs may not quote them.
     squad = gains.query("task == 'squad' and (seeds > 1 or setup != @SMALL)")
     points = re.split(r"\n\n|\n(?=- )", page(path))
     about_squad = "\n".join(point for point in points if "SQuAD" in point)
