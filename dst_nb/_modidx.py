@@ -26,6 +26,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                      'dst_nb.cli.studying.synth': ('api/cli/studying.html#synth', 'dst_nb/cli/studying.py')},
             'dst_nb.cli.tracking': { 'dst_nb.cli.tracking._as_text': ('api/cli/tracking.html#_as_text', 'dst_nb/cli/tracking.py'),
                                      'dst_nb.cli.tracking._cell': ('api/cli/tracking.html#_cell', 'dst_nb/cli/tracking.py'),
+                                     'dst_nb.cli.tracking._gold': ('api/cli/tracking.html#_gold', 'dst_nb/cli/tracking.py'),
                                      'dst_nb.cli.tracking.data': ('api/cli/tracking.html#data', 'dst_nb/cli/tracking.py'),
                                      'dst_nb.cli.tracking.evaluate': ('api/cli/tracking.html#evaluate', 'dst_nb/cli/tracking.py'),
                                      'dst_nb.cli.tracking.score': ('api/cli/tracking.html#score', 'dst_nb/cli/tracking.py'),

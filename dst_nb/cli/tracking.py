@@ -116,7 +116,19 @@ def train(
     command = f"dst-nb evaluate {out}" if has_held_out else f"dst-nb evaluate {out} --corpus OTHER_DIALOGUES"
     show(f"{run}\nScore it with: {command}", {"run": str(out), **(run.result or {})}, as_json)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #d39d556d
+# %% ../../nbs/api/cli/02_tracking.ipynb #74326aed
+def _gold(corpus: str | None, encoding: str, options: dict[str, Any]) -> "dst.Corpus | None":
+    "The corpus that --corpus names, if it is given."
+    if corpus:
+        return dst.load_corpus(corpus, encoding=encoding, **options)
+    if any(options.values()):
+        raise DstError(
+            "--column, --carry-forward and --blank-unlabelled say how to read --corpus. "
+            "Name the corpus, or leave them out."
+        )
+    return None
+
+
 def evaluate(
     run: RunArgument,
     corpus: Annotated[str | None, typer.Option(help="Another corpus than the one it was trained on.")] = None,
@@ -130,6 +142,9 @@ def evaluate(
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
     device: DeviceOption = None,
+    column: ColumnsOption = None,
+    carry_forward: CarryOption = False,
+    blank_unlabelled: BlankOption = False,
 ) -> None:
     "Score a run, and save its predictions in its folder."
     from dst_nb.core.run_folder import RunFolder
@@ -145,7 +160,7 @@ def evaluate(
         raise DstError(
             f"--swap-values and --no-acts do not apply to {run}, a {kind.name}'s run. Leave them out."
         )
-    loaded = dst.load_corpus(corpus, encoding=encoding) if corpus else None
+    loaded = _gold(corpus, encoding, table_options(column, carry_forward, blank_unlabelled))
     with using_device(device):
         scores, saved = evaluate_run(opened, split, loaded, **options)
     where = f"\nThe {kind.outputs} are in {saved}." if saved else ""
@@ -199,7 +214,7 @@ def _as_text(caption: str, table: Any) -> str:
         rows.append([title, *(_cell(name, value) for name, value in row.items())])
     return text_table(caption, ["", *(TITLES.get(name, name) for name in table.columns)], rows)
 
-# %% ../../nbs/api/cli/02_tracking.ipynb #12bf4f4e
+# %% ../../nbs/api/cli/02_tracking.ipynb #e83ea10c
 def score(
     predictions: Annotated[
         Path, typer.Argument(help="A file of predictions, or a run folder.", metavar="PREDICTIONS")
@@ -230,11 +245,14 @@ def score(
     exact: Annotated[
         bool, typer.Option("--exact", help="Compare values as written, with no normaliser.")
     ] = False,
+    column: ColumnsOption = None,
+    carry_forward: CarryOption = False,
+    blank_unlabelled: BlankOption = False,
 ) -> None:
     "Score any tracker's predictions."
     from dst_nb.core.display import as_records
 
-    gold = dst.load_corpus(corpus, encoding=encoding) if corpus else None
+    gold = _gold(corpus, encoding, table_options(column, carry_forward, blank_unlabelled))
     options: dict[str, Any] = {
         "split": split,
         "slot_count": slot_count,

@@ -210,7 +210,7 @@ def _check_corpus(corpus: Corpus, place: object) -> None:
         hint = "Are values standing in for slot names?"
         raise DstError(f"{place} has {slots:,} slots, over the limit of {MAX_SLOTS:,}. {hint}")
 
-# %% ../../nbs/api/data/08_corpora.ipynb #2f4097e5
+# %% ../../nbs/api/data/08_corpora.ipynb #d1810027
 def load_corpus(
     source: PathLike | Corpus | pd.DataFrame | Mapping[str, Any],
     *,
@@ -255,6 +255,10 @@ def load_corpus(
     split = _named_split(Member(path)) if path and path.is_file() else None
     if split == "test" and list(corpus) == ["train"]:
         reading.note("files read as training dialogues (name it test, or give it a `split`)", corpus.name)
+    # Commands pass on `slots` and `blank_unlabelled` by themselves, whatever the layout.
+    for option in ("columns", "carry_forward"):
+        if option in reading.options and not reading.has_table:
+            reading.note("options that had no effect, since they are for spreadsheets", option)
     if known := SOURCES.get(corpus.name.lower()):
         corpus.published_settings = dict(known.published_settings)
     reading.report(corpus.name)

@@ -261,7 +261,7 @@ def located(place: str) -> Iterator[None]:
     except (TypeError, ValueError, AttributeError, IndexError) as error:
         raise DstError(f"{place}: {error}. Mend that record, or copy the file again.") from error
 
-# %% ../../nbs/api/data/01_reading.ipynb #a7f6d512
+# %% ../../nbs/api/data/01_reading.ipynb #49d7c1fe
 MAX_TURNS = 10_000
 MAX_CHARACTERS = 100_000
 MAX_SLOTS = 2_000
@@ -281,10 +281,12 @@ def check_dialogue(dialogue: Dialogue) -> None:
                 limit = f"{MAX_CHARACTERS:,} characters"
                 raise ValueError(f"an utterance of turn {index} is over the limit of {limit}")
         for span in turn.spans:
+            if not isinstance(span.slot, str):
+                raise ValueError(f"the slot of a span in turn {index} is not text")
             if not 0 <= span.start < span.end <= len(turn.text(span.speaker)):
                 raise ValueError(f"the span of {span.slot} in turn {index} lies outside its utterance")
 
-# %% ../../nbs/api/data/01_reading.ipynb #d2841f94
+# %% ../../nbs/api/data/01_reading.ipynb #a0ee58ed
 READER_VERSION = 2
 
 
@@ -298,6 +300,7 @@ class Reading:
     gold: str | None = None
     release: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # those of `load_corpus`, for tables
+    has_table: bool = False
     _ids: set[tuple[str, str]] = field(default_factory=set)
 
     def note(self, what: str, example: str) -> None:

@@ -37,12 +37,14 @@ def _spans(utterance: dict[str, Any], speaker: Speaker) -> Iterator[Span]:
         first, last = int(mention["start"]), int(mention["exclusive_end"]) - 1
         yield Span(mention["slot"], speaker, places[first][0], places[last][1])
 
-# %% ../../nbs/api/data/04_schema_guided.ipynb #b28a3501
+# %% ../../nbs/api/data/04_schema_guided.ipynb #283ba1ee
 def _sim_offers(acts: list[dict[str, str]], text: str, spans: list[Span]) -> State:
     refusals = [act for act in acts if act["type"] in ("NEGATE", "NOTIFY_FAILURE")]
     refused = {(act.get("slot"), act.get("value")) for act in refusals}
-    offers = [(act["slot"], act["value"]) for act in acts if "value" in act]
+    offers = [(act["slot"], act["value"]) for act in acts if act.get("value") is not None]
     offers += [(span.slot, text[span.start : span.end]) for span in spans]
+    if not all(isinstance(part, str) for offer in offers for part in offer):
+        raise ValueError(f"a slot or a value that the system offers in {text!r} is not text")
     return dict(offer for offer in reversed(offers) if offer not in refused)
 
 

@@ -155,7 +155,7 @@ def _dialogue(name: str, rows: Sequence[Row], by_utterance: bool, reading: Readi
         raise ValueError("it has no utterance of the user, so it may be a row of totals or notes")
     return Dialogue(name, turns, " ".join(filter(None, waiting)))
 
-# %% ../../nbs/api/data/11_sheets.ipynb #2f5e488b
+# %% ../../nbs/api/data/11_sheets.ipynb #b872801f
 Records = Sequence[tuple[str, Mapping[str, Any]]]
 
 
@@ -173,6 +173,7 @@ def _by_speaker(rows: Sequence[Row], reading: Reading) -> None:
 
 
 def _read_rows(records: Records, place: str, split: str | None, reading: Reading, check: bool = True) -> None:
+    reading.has_table = True
     roles = column_roles(list(records[0][1]), place, reading) if records else {}
     rows = list(make_rows(records, roles, reading))
     if any(record.get("") for _, record in records):

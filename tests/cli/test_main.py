@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -52,6 +53,26 @@ def test_from_data_to_predictions(cli, small_corpus, tiny_encoder, tmp_path):
     assert "is the corpus itself" in cli("track", "run", "mine.jsonl", "--out", "mine.jsonl")[2]
 
 
+def test_a_sheet_of_changes_is_scored_as_one_of_whole_states(cli, trained, tmp_path):
+    first, second = trained.tracker.slots[:2]
+    (tmp_path / "whole.csv").write_text(f"dialogue_id,user,{first},{second}\nd,east,east,\nd,two,east,two\n")
+    (tmp_path / "changes.csv").write_text(f"dialogue_id,Guest,{first},{second}\nd,east,east,\nd,two,,two\n")
+    whole = ["--corpus", "whole.csv", "--split", "train", "--json"]
+    changes = ["--corpus", "changes.csv", "--column", "Guest=user", "--split", "train", "--json"]
+    shutil.copytree(trained.path, "run")
+    wanted, carried, as_written = (
+        json.loads(cli("evaluate", "run", *options)[1]) | {"title": None}
+        for options in (whole, [*changes, "--carry-forward"], changes)
+    )
+    assert wanted == carried != as_written
+
+    states = [{first: "east"}, {first: "east", second: "two"}]
+    lines = [json.dumps({"dialogue_id": "d", "turn": n, "predicted": each}) for n, each in enumerate(states)]
+    (tmp_path / "right.jsonl").write_text("\n".join(lines))
+    assert json.loads(cli("score", "right.jsonl", *changes, "--carry-forward")[1])["jga"] == 100
+    assert json.loads(cli("score", "right.jsonl", *changes)[1])["jga"] == 50
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -73,6 +94,7 @@ def test_from_data_to_predictions(cli, small_corpus, tiny_encoder, tmp_path):
         ("score cut.jsonl", "cut short"),
         ("score no_dev.jsonl", "the field 'turn' is missing"),
         ("score used", "is not a file"),
+        ("score no_dev.jsonl --carry-forward", "say how to read --corpus"),
         ("study cut.jsonl --out run", "not valid TOML"),
         ("study missing.toml --out run", "Cannot read missing.toml"),
         ("study cut.jsonl --out run --shard two", "--shard takes I/N"),

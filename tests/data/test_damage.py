@@ -40,6 +40,26 @@ UNIFIED = [
     {"speaker": "system", "utterance": "So?", "dialogue_acts": OFFER},
     {"speaker": "user", "utterance": "north", "state": {"hotel": {"area": "north"}}},
 ]
+MENTION = {"text": "north", "tokens": ["north"], "slots": [{"slot": "area", "start": 0, "exclusive_end": 1}]}
+SIM = {
+    "system_utterance": MENTION,
+    "system_acts": [{"type": "OFFER", "slot": "area", "value": "north"}],
+    "user_utterance": MENTION,
+    "dialogue_state": [{"slot": "area", "value": "north"}],
+}
+WOZ = {
+    "system_transcript": "Where?",
+    "transcript": "north",
+    "belief_state": [{"act": "inform", "slots": [["area", "north"]]}],
+}
+LOG = [
+    {"text": "north", "metadata": {}},
+    {
+        "text": "East?",
+        "metadata": {"hotel": {"semi": {"area": "north"}, "book": {"booked": []}}},
+        "dialog_act": {"Hotel-Inform": [["Area", "east"]]},
+    },
+]
 
 
 def describe(path):
@@ -57,6 +77,9 @@ def task(path):
 RECORDS = {
     "ours.jsonl": ({"id": "d", "split": "train", "turns": [TURN]}, describe),
     "guided.json": ([{"dialogue_id": "d", "turns": [USER, SYSTEM, USER]}], describe),
+    "sim.json": ([{"dialogue_id": "d", "turns": [SIM]}], describe),
+    "woz.json": ([{"dialogue_idx": 0, "dialogue": [WOZ]}], describe),
+    "multiwoz-train.json": ({"d.json": {"log": LOG * 2}}, describe),
     "unified.json": (
         [{"dataset": "multiwoz21", "data_split": "train", "dialogue_id": "d", "turns": UNIFIED}],
         describe,
@@ -149,6 +172,26 @@ def test_a_field_that_is_missing_or_of_another_type(name, tmp_path_factory, data
     else:
         del parent[key]
     result_or_our_error(name, json.dumps(record).encode(), tmp_path_factory.getbasetemp())
+
+
+def load_sim(folder, **changes):
+    (folder / "sim.json").write_text(json.dumps([{"dialogue_id": "d", "turns": [SIM | changes]}]))
+    return dst.load_corpus(folder / "sim.json")
+
+
+def test_a_null_value_of_a_sim_act_is_a_missing_one(tmp_path):
+    request = {"type": "REQUEST", "slot": "day"}
+    with_null = load_sim(tmp_path, system_acts=[request | {"value": None}])
+    assert with_null.splits == load_sim(tmp_path, system_acts=[request]).splits
+
+
+@pytest.mark.parametrize("odd", [None, True, ["area"]])
+def test_a_sim_slot_that_is_not_text_is_refused(tmp_path, odd):
+    mention = MENTION | {"slots": [MENTION["slots"][0] | {"slot": odd}]}
+    acts = [{"type": "OFFER", "slot": odd, "value": "north"}]
+    for change in ({"system_utterance": mention}, {"user_utterance": mention}, {"system_acts": acts}):
+        with pytest.raises(dst.DstError, match="is not text"):
+            load_sim(tmp_path, **change)
 
 
 def too_much(folder):

@@ -126,6 +126,13 @@ def test_changes_carry_forward_until_none(load):
     assert states == [{"pet": "cat"}, {"pet": "cat", "day": "Monday"}, {"day": "Monday"}]
 
 
+@pytest.mark.parametrize("option", [{"carry_forward": True}, {"columns": {"Caller": "user"}}])
+def test_an_option_for_sheets_is_not_ignored_in_silence(load, option):
+    line = json.dumps({"id": "a", "turns": [{"user": "cat", "state": {"pet": "cat"}}]})
+    with pytest.warns(dst.DstWarning, match=f"had no effect.*{next(iter(option))}"):
+        assert load(line, "calls.jsonl", **option).splits == load(line, "calls.jsonl").splits
+
+
 def test_columns_can_be_named_and_a_role_word_can_be_a_slot(load):
     text = "Call,Caller,assistant,mood\na,Ask for Kim,Kim,calm\n"
     with pytest.raises(dst.DstError, match="--column"):
