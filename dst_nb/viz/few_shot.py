@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['PUBLISHED', 'tracker_names', 'learning_curves']
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #8d7e42c7
+# %% ../../nbs/api/viz/10_few_shot.ipynb #e17896a1
 from collections.abc import Sequence
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import PurePath
 
 import pandas as pd
@@ -54,16 +54,18 @@ def tracker_names(runs: pd.DataFrame) -> "pd.Series[str]":
     names = names.mask(_is_ambiguous(runs, names), told_apart(runs, names, ["corpus"], others))
     return names.mask(_is_ambiguous(runs, names), runs["setup"])
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #d0ec1bba
+# %% ../../nbs/api/viz/10_few_shot.ipynb #067d7825
 def _with_lines(runs: pd.DataFrame) -> pd.DataFrame:
-    "The runs with the label and the colour of their line."
+    "The runs with the label, the colour and the marker of their line."
     trackers = runs["tracker"] if "tracker" in runs else tracker_names(runs)
     is_baseline = runs["scheme"] == "baseline"
     lines = trackers.where(is_baseline, trackers + ", " + runs["arm"])
     coloured = trackers if runs.loc[~is_baseline, "task"].nunique() < 2 else lines
-    return runs.assign(line=lines, colour=coloured.map(dict(zip(coloured.unique(), cycle(PALETTE)))))
+    looks = dict(zip(coloured.unique(), cycle(product("oXP*h", PALETTE))))
+    markers, colours = zip(*(looks[name] for name in coloured), strict=True)
+    return runs.assign(line=lines, colour=colours, marker=markers)
 
-# %% ../../nbs/api/viz/10_few_shot.ipynb #95aefa25
+# %% ../../nbs/api/viz/10_few_shot.ipynb #933c1902
 def _draw(ax: Axes, runs: pd.DataFrame, metric: str) -> None:
     corpus = runs["corpus"].iloc[0]
     for line, own in runs.groupby("line", sort=False):
@@ -71,7 +73,9 @@ def _draw(ax: Axes, runs: pd.DataFrame, metric: str) -> None:
         dashes = dashes_of(own["scheme"].iloc[0])
         means = own.groupby("dialogues_used")[metric].mean()
         ax.plot(own["dialogues_used"], own[metric], ".", color=colour, alpha=0.45)
-        ax.plot(means, marker="o", linestyle=dashes, color=colour, label=plain(line), zorder=3)
+        ax.plot(
+            means, marker=own["marker"].iloc[0], linestyle=dashes, color=colour, label=plain(line), zorder=3
+        )
     sizes = set(runs["dialogues_used"])
     if metric == "test_jga" and corpus in ("multiwoz21", "multiwoz21-table"):
         sizes |= set(PUBLISHED.index)
