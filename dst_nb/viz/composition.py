@@ -24,7 +24,7 @@ from ..studies.results import Results
 from ..studies.tables import score_titles
 from .style import axis_label, canvas, colour_of, heading, plain, rows_of
 
-# %% ../../nbs/api/viz/04_composition.ipynb #6efbeccd
+# %% ../../nbs/api/viz/04_composition.ipynb #24003a1c
 def _swept(results: Results | pd.DataFrame, setup: str | None) -> pd.DataFrame:
     runs = rows_of(results, "runs", one_setup=False)
     if "alpha" not in runs:
@@ -42,7 +42,7 @@ def _against_alpha(ax: Axes, runs: pd.DataFrame, metric: str) -> None:
         x = own["alpha"].map(places) + 0.12 * number
         ax.plot(x + 0.07, own[metric], ".", color=colour, alpha=0.45)
         mean = own[metric].groupby(x).mean()
-        sd = own[metric].groupby(x).std().fillna(0)
+        sd = own[metric].groupby(x).std()
         label = f"{names.get(scheme, 'plain')}: mean ± sd, and each seed"
         ax.errorbar(mean.index, mean, sd, marker="o", capsize=3, color=colour, label=label)
     ax.set_xticks(list(places.values()), [f"{alpha:g}" for alpha in places])
@@ -108,13 +108,13 @@ def discriminator(
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
-# %% ../../nbs/api/viz/04_composition.ipynb #1c34c469
+# %% ../../nbs/api/viz/04_composition.ipynb #f4f368ae
 def _error_bars(rows: pd.DataFrame, score: str, seeds: int) -> tuple[Any, str]:
     "The bars of one arm for each number of domains, and what they are."
     if "low" in rows and seeds == 1:
         mean = rows.groupby("domains")[[score, "low", "high"]].mean()
         return [mean[score] - mean["low"], mean["high"] - mean[score]], ", with 95% interval"
-    return rows.groupby("domains")[score].std().fillna(0), ", mean ± sd" if seeds > 1 else ""
+    return rows.groupby("domains")[score].std(), ", mean ± sd" if seeds > 1 else ""
 
 
 def by_domains(results: Results | pd.DataFrame, *, setup: str | None = None, ax: Axes | None = None) -> Any:
