@@ -40,7 +40,7 @@ def _parse_filter(pairs: list[str]) -> dict[str, list[str]]:
         only.setdefault(name.strip(), []).extend(value.strip() for value in values.split(","))
     return only
 
-# %% ../../nbs/api/cli/03_studying.ipynb #5c4c953e
+# %% ../../nbs/api/cli/03_studying.ipynb #a41ca438
 def _parse_shard(text: str) -> tuple[int, int]:
     if not (found := re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)):
         raise DstError(f"--shard takes I/N, such as 2/8 for the second job of eight, and got {text!r}.")
@@ -48,11 +48,12 @@ def _parse_shard(text: str) -> tuple[int, int]:
 
 
 def _show_plan(plan: Any, as_json: bool) -> None:
-    from dst_nb.studies.estimates import duration, time_needed
+    from dst_nb.core.display import format_duration
+    from dst_nb.studies.estimates import time_needed
 
     table = plan.drop(columns=["run", "seconds", "basis"])
     if plan["basis"].any():
-        table["time"] = plan["seconds"].map(duration).where(plan["basis"] != "", "")
+        table["time"] = plan["seconds"].map(format_duration).where(plan["basis"] != "", "")
     count = f"{(plan['status'] != 'finished').sum()} of {len(plan)} runs would be run."
     text = f"{table.to_string(index=False)}\n{count}\n{time_needed(plan)}".rstrip()
     show(text, {"runs": json.loads(plan.to_json(orient="records"))}, as_json)

@@ -6,7 +6,7 @@
 __all__ = ['RETRY_SECONDS', 'Outcome', 'attempt', 'drop_weights', 'RunQueue', 'run_here', 'connected', 'work_on',
            'run_on_cluster']
 
-# %% ../../nbs/api/studies/05_executor.ipynb #40968d46
+# %% ../../nbs/api/studies/05_executor.ipynb #3d265481
 import gc
 import pickle
 import shutil
@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ..core.display import say
+from ..core.display import format_duration, say
 from ..core.errors import DstError
 from ..core.run_folder import RunFolder
 from .tables import Store, add_run, rows_of_run
@@ -82,12 +82,9 @@ def drop_weights(store: Store, specs: Mapping[str, RunSpec[Any]]) -> None:
         if file:
             (store.shared / file).unlink(missing_ok=True)
 
-# %% ../../nbs/api/studies/05_executor.ipynb #4b3169ba
+# %% ../../nbs/api/studies/05_executor.ipynb #0b70b299
 def _time_left(seconds: float, done: float, left: float) -> str:
-    if not done:
-        return ""
-    hours, minutes = divmod(max(1, round(seconds * left / done / 60)), 60)
-    return f"; about {hours} h {minutes} min left" if hours else f"; about {minutes} min left"
+    return f"; about {format_duration(seconds * left / done)} left" if done else ""
 
 # %% ../../nbs/api/studies/05_executor.ipynb #11c065d1
 RETRY_SECONDS = 2.0

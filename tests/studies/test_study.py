@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -75,9 +76,8 @@ def test_a_failed_run_is_reported_and_tried_again(study_file, tmp_path, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr(executor, "train_run", fail_on_seed_1)
         status, out, err = cli("study", path, "--out", "out", "--json")
-    assert (
-        status == 1 and json.loads(out)["finished"] == 2 and "1 of 3 runs failed" in err and "min left" in err
-    )
+    assert status == 1 and json.loads(out)["finished"] == 2 and "1 of 3 runs failed" in err
+    assert re.search(r"; about \d+ (s|min) left", err)
     assert list(json.loads(out)["failures"].values()) == ["RuntimeError: out of memory"]
     assert "out of memory" in dst.report("out").read_text(encoding="utf-8")
     assert cli("study", path, "--out", "out")[0] == 0
