@@ -16,7 +16,14 @@ import dst_nb as dst
 ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "nbs" / "studies"
 WITH_TABLES = sorted(record.parent.name for record in SHIPPED.glob("*/study.json"))
-WHOLE = {"baselines": 4, "out_of_task": 50, "generator": 27, "alpha_sweep": 18, "multiwoz": 4}
+WHOLE = {
+    "baselines": 4,
+    "out_of_task": 50,
+    "generator": 27,
+    "alpha_sweep": 18,
+    "multiwoz": 4,
+    "tracker_regimes": 12,
+}
 SMALL = "sim-m, all-MiniLM-L6-v2"
 
 
@@ -200,9 +207,10 @@ def test_the_docs_quote_the_sweep_the_regimes_and_multiwoz():
     for alpha, bleu in shipped("alpha_sweep").runs.groupby("alpha")["test_bleu_mul"].mean().items():
         heading = f"{alpha:.5f}".rstrip("0").rstrip(".")
         assert cells(text, "test bleu on mul", f"^{re.escape(heading)}$") == [{f"{bleu:.2f}"}]
-    for run in shipped("tracker_regimes").runs.query("seed == 0").itertuples():
-        column = f"^{re.escape(run.regime.lower())}$"
-        assert cells(text, "composed turns", column) == [{f"{run.test_jga_composed:.1f}"}]
+    for regime, runs in shipped("tracker_regimes").runs.groupby("regime"):
+        for row, jga in (("composed turns", runs["test_jga_composed"]), ("all turns", runs["test_jga"])):
+            quoted = cells(text, row, f"^{re.escape(regime.lower())}$")
+            assert quoted == [{f"{jga.mean():.1f}", f"{jga.std():.1f}"}]
     for preset, runs in shipped("multiwoz").runs.groupby("preset"):
         assert cells(text, f"^`{preset}`", "table's gold") == [{f"{jga:.1f}"} for jga in runs["test_jga"]]
 
@@ -296,7 +304,18 @@ def test_no_regime_of_the_generator_differs_by_more_than_noise():
     assert (regimes.compare("test_bleu_composed")["p_holm"] > 0.05).all()
 
 
-def test_both_kinds_of_splice_give_the_tracker_about_half_the_real_gain():
-    composed = shipped("tracker_regimes").runs.query("seed == 0").set_index("regime")["test_jga_composed"]
-    gain = composed - composed["SNG"]
-    assert (gain[["SNG+RS", "SNG+TS"]] / gain["SNG+MUL"]).between(0.4, 0.6).all()
+def test_both_kinds_of_splice_give_the_tracker_nearly_half_the_real_gain():
+    gains = shipped("tracker_regimes").against(regime="SNG").compare("test_jga_composed").set_index("task")
+    assert len(gains) == 3 and (gains["p_holm"] < 0.05).all()
+    share = gains["difference"] / gains.loc["regime=SNG+MUL", "difference"]
+    assert share.drop("regime=SNG+MUL").between(0.4, 0.5).all()
+
+
+def test_targeted_splices_are_no_better_than_random_ones_and_neither_teaches_a_third_domain():
+    results = shipped("tracker_regimes").against(regime="SNG+RS")
+    targeted = results.compare("test_jga_composed").set_index("task").loc["regime=SNG+TS"]
+    assert targeted["low"] < targeted["difference"] < 0 < targeted["high"]
+    quoted = {f"{targeted[column]:+.1f}" for column in ("difference", "low", "high")}
+    assert figures(page("docs/results.md")) >= quoted
+    third = results.domains.query("domains == 3").groupby("task")["jga"].mean()
+    assert list(third.index[third > 1]) == ["regime=SNG+MUL"]
