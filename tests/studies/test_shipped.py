@@ -153,14 +153,31 @@ def test_the_docs_quote_the_three_seeds_on_whole_corpora(preset, corpus, heading
 def test_the_docs_quote_the_gain_from_squad(path, quoted):
     gains = pd.concat([shipped(name).compare("test_jga") for name in ("out_of_task", "paper_terms")])
     # The small encoder's one-seed differences support no claim, so the docs may not quote them.
-    squad = gains.query("task == 'squad' and (seeds > 1 or setup != @SMALL)")
+    quotable = gains.query("seeds > 1 or setup != @SMALL")
     points = re.split(r"\n\n|\n(?=- )", page(path))
     about_squad = "\n".join(point for point in points if "SQuAD" in point)
     signed = {figure for figure in figures(about_squad) if figure[0] in "+-"}
-    headline = squad.query("setup == @SMALL and scheme == 'mtl'")[quoted]
+    headline = quotable.query("setup == @SMALL and task == 'squad' and scheme == 'mtl'")[quoted]
     assert len(headline) == 2 and signed >= {f"{value:+.1f}" for value in headline.to_numpy().ravel()}
-    known = squad[["difference", "low", "high", "published_difference"]].to_numpy().ravel()
+    known = quotable[["difference", "low", "high", "published_difference"]].to_numpy().ravel()
     assert signed <= {f"{value:+.1f}" for value in known}
+
+
+def test_the_docs_quote_the_study_on_the_papers_terms():
+    results, text = shipped("paper_terms"), page("docs/results.md")
+    tested = results.compare("test_jga").query("seeds >= 3")
+    assert len(tested) == 4
+    for row in tested.itertuples():
+        assert row.low < 0 < row.published_difference < row.high
+        assert cells(text, f"^{row.scheme} with {row.task}$", "gain|interval|detect") == [
+            {f"{row.difference:+.1f}"},
+            {f"{row.low:+.1f}", f"{row.high:+.1f}"},
+            {f"{row.detectable:.1f}"},
+            {f"{row.published_difference:+.1f}"},
+        ]
+    (paper,) = results.runs.query("preset == 'paper'").itertuples()
+    assert figures(text) >= {f"{paper.test_jga:.1f}", f"{paper.dev_jga:.1f}"}
+    assert f"{paper.test_jga:.1f}" in figures(page("README.md"))
 
 
 @pytest.mark.parametrize("path", ["README.md", "docs/results.md"])
