@@ -153,13 +153,13 @@ def test_the_docs_quote_the_three_seeds_on_whole_corpora(preset, corpus, heading
 def test_the_docs_quote_the_gain_from_squad(path, quoted):
     gains = pd.concat([shipped(name).compare("test_jga") for name in ("out_of_task", "paper_terms")])
     # The small encoder's one-seed differences support no claim, so the docs may not quote them.
-    quotable = gains.query("seeds > 1 or setup != @SMALL")
-    points = re.split(r"\n\n|\n(?=- )", page(path))
+    squad = gains.query("task == 'squad' and (seeds > 1 or setup != @SMALL)")
+    points = re.split(r"\n\n|\n(?=- |\| \w+ with )", page(path))  # a row for each condition is a point too
     about_squad = "\n".join(point for point in points if "SQuAD" in point)
     signed = {figure for figure in figures(about_squad) if figure[0] in "+-"}
-    headline = quotable.query("setup == @SMALL and task == 'squad' and scheme == 'mtl'")[quoted]
+    headline = squad.query("setup == @SMALL and scheme == 'mtl'")[quoted]
     assert len(headline) == 2 and signed >= {f"{value:+.1f}" for value in headline.to_numpy().ravel()}
-    known = quotable[["difference", "low", "high", "published_difference"]].to_numpy().ravel()
+    known = squad[["difference", "low", "high", "published_difference"]].to_numpy().ravel()
     assert signed <= {f"{value:+.1f}" for value in known}
 
 
