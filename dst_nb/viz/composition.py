@@ -171,7 +171,7 @@ def overlap(table: pd.DataFrame, *, published: bool = False, ax: Axes | Sequence
             _heat_map(axes[1], theirs, "Published, Table 5 (4-grams, MultiWOZ 2.0)", with_scale=True)
     return figure
 
-# %% ../../nbs/api/viz/04_composition.ipynb #5b180c80
+# %% ../../nbs/api/viz/04_composition.ipynb #61f7e247
 def unseen_and_bleu(results: Results | pd.DataFrame, table: pd.DataFrame, *, ax: Axes | None = None) -> Any:
     "The plain generators' dev BLEU against the unseen n-grams of their regimes, in an `ngram_overlap` table."
     runs = rows_of(results, "runs", one_setup=False)
@@ -193,7 +193,7 @@ def unseen_and_bleu(results: Results | pd.DataFrame, table: pd.DataFrame, *, ax:
             keys.append(Line2D([], [], color=colour, linewidth=4, label=f"trained on {regime}"))
             for name, marker in markers.items():
                 bleu = own[f"dev_bleu_{name.lower()}"]
-                sd = bleu.std() if len(own) > 1 else 0
+                sd = bleu.std()  # NaN for one seed, which then gets no bar
                 axes.errorbar(unseen[name][str(regime)], bleu.mean(), sd, marker=marker, capsize=3, c=colour)
         axes.set(
             xlabel="dev n-grams unseen in training (%)", ylabel="dev BLEU (0 to 100), mean ± sd over seeds"
