@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['matmul_peak', 'time_recipe', 'time_export', 'serve', 'Benchmark', 'bench']
 
-# %% ../../nbs/api/studies/08_benchmark.ipynb #c460e72d
+# %% ../../nbs/api/studies/08_benchmark.ipynb #1fa42f73
 import json
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -34,7 +34,7 @@ from ..data.corpora import load_corpus
 from ..data.jsonl import save_corpus
 from ..data.sources import in_data_folder
 from ..models.encoder import Encoder
-from ..models.hardware import choose_device, describe_hardware, uses_bf16
+from ..models.hardware import choose_device, describe_hardware, timed, uses_bf16
 from ..models.tracker import Tracker
 from ..training.loop import Trainer
 from ..training.settings import TrackerRunSettings
@@ -53,21 +53,7 @@ def _recipes(corpus: Corpus, changes: dict[str, Any]) -> dict[str, TrackerRunSet
         "library": ours,
     }
 
-# %% ../../nbs/api/studies/08_benchmark.ipynb #c1393e68
-def _wait() -> None:
-    if torch.accelerator.is_available():
-        torch.accelerator.synchronize()
-
-
-def _timed(work: Callable[..., object], *arguments: Any) -> float:
-    "The seconds that `work` takes."
-    _wait()
-    started = time.perf_counter()
-    work(*arguments)
-    _wait()
-    return time.perf_counter() - started
-
-
+# %% ../../nbs/api/studies/08_benchmark.ipynb #ee44da0a
 def matmul_peak(bf16: bool, seconds: float) -> float:
     "Floating-point operations a second."
     device = choose_device()
@@ -75,10 +61,10 @@ def matmul_peak(bf16: bool, seconds: float) -> float:
     matrix = torch.randn(size, size, device=device, dtype=torch.bfloat16 if bf16 else torch.float32)
     times: list[float] = []
     while len(times) < 3 or sum(times) < seconds:
-        times.append(_timed(torch.mm, matrix, matrix))
+        times.append(timed(torch.mm, matrix, matrix))
     return 2 * size**3 / min(times)
 
-# %% ../../nbs/api/studies/08_benchmark.ipynb #a2f778dc
+# %% ../../nbs/api/studies/08_benchmark.ipynb #53393f41
 def _evenly(numbers: Sequence[int], count: int) -> list[int]:
     return [numbers[int((place + 0.5) * len(numbers) / count)] for place in range(count)]
 
@@ -87,7 +73,7 @@ def _time_training(trainer: Trainer, seconds: float) -> tuple[float, float]:
     "Turns a second, and their mean number of real tokens."
     trainer.begin_phase()
     stream = trainer.phase.main
-    preparation = _timed(stream.batch, 0)
+    preparation = timed(stream.batch, 0)
     lengths = [list(map(stream.length, stream.batch(number))) for number in range(stream.batches_per_pass)]
     batch_size = max(map(len, lengths))
     full = [number for number, batch in enumerate(lengths) if len(batch) == batch_size]
@@ -98,28 +84,28 @@ def _time_training(trainer: Trainer, seconds: float) -> tuple[float, float]:
             trainer.state.step = number
             trainer.step()
 
-    one = _timed(steps, _evenly(full, 1))
+    one = timed(steps, _evenly(full, 1))
     if one < seconds:  # the first step also makes the optimizer's state
-        one = _timed(steps, _evenly(full, 1))
+        one = timed(steps, _evenly(full, 1))
     chosen = _evenly(full, ceil(seconds / one))
     tokens = [length for number in chosen for length in lengths[number]]
-    seconds_a_turn = _timed(steps, chosen) / len(tokens) + preparation / sum(map(len, lengths))
+    seconds_a_turn = timed(steps, chosen) / len(tokens) + preparation / sum(map(len, lengths))
     return 1 / seconds_a_turn, fmean(tokens)
 
-# %% ../../nbs/api/studies/08_benchmark.ipynb #b5d351d3
+# %% ../../nbs/api/studies/08_benchmark.ipynb #3d8a6a37
 def _live_seconds(tracker: Tracker, dialogues: Sequence[Dialogue], seconds: float) -> list[float]:
     times: list[float] = []
     for dialogue in dialogues:
         chat = tracker.conversation()
-        times += [_timed(chat.update, turn.user, turn.system, turn.informed) for turn in dialogue.turns]
+        times += [timed(chat.update, turn.user, turn.system, turn.informed) for turn in dialogue.turns]
         if sum(times) > seconds:
             break
     return times[1:] or times
 
 
 def _time_tracking(tracker: Tracker, dialogues: Sequence[Dialogue], seconds: float) -> float:
-    chosen = dialogues[: ceil(4 * seconds / _timed(tracker.track, dialogues[:4]))]
-    return sum(len(dialogue.turns) for dialogue in chosen) / _timed(tracker.track, chosen)
+    chosen = dialogues[: ceil(4 * seconds / timed(tracker.track, dialogues[:4]))]
+    return sum(len(dialogue.turns) for dialogue in chosen) / timed(tracker.track, chosen)
 
 # %% ../../nbs/api/studies/08_benchmark.ipynb #3013a42c
 def _passes(encoder: Encoder, settings: TrackerRunSettings) -> int:

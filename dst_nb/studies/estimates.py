@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['TIMING_SECONDS', 'Estimate', 'time_run', 'estimates', 'time_needed']
 
-# %% ../../nbs/api/studies/12_estimates.ipynb #c5431cf7
+# %% ../../nbs/api/studies/12_estimates.ipynb #7c1969c5
 import gc
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, nan
 from statistics import fmean
@@ -27,33 +27,28 @@ from ..training.kinds import RunSpec
 if TYPE_CHECKING:
     from dst_nb.training.loop import Stream, Trainer
 
-# %% ../../nbs/api/studies/12_estimates.ipynb #a34d1966
+# %% ../../nbs/api/studies/12_estimates.ipynb #72a38b5f
 _WARM_UP, _FEWEST, _MOST = 2, 4, 40
 _STREAM_SECONDS = 2.0
 
 
-def _timed(work: Callable[..., object], *arguments: Any) -> float:
-    began = perf_counter()
-    work(*arguments)
-    return perf_counter() - began
-
-
 def _stream_seconds(trainer: "Trainer", stream: "Stream[Any]", updates: int) -> float:
     "The time of so many updates on a stream, in the trainer's present phase."
-    from dst_nb.training.loop import update  # loads torch
+    from dst_nb.models.hardware import timed  # loads torch
+    from dst_nb.training.loop import update
 
-    one_pass = _timed(stream.batch, 0)
+    one_pass = timed(stream.batch, 0)
     times: list[float] = []
     for step in range(min(updates + _WARM_UP, _MOST)):
-        making = _timed(stream.batch, step)
+        making = timed(stream.batch, step)
         if step == stream.batches_per_pass:  # the first pass may have filled caches
             one_pass = making
-        times.append(_timed(update, trainer, stream, step))
+        times.append(timed(update, trainer, stream, step))
         if len(times) >= _WARM_UP + _FEWEST and sum(times[_WARM_UP:]) > _STREAM_SECONDS:
             break
     return updates * fmean(times[_WARM_UP:]) + ceil(updates / stream.batches_per_pass) * one_pass
 
-# %% ../../nbs/api/studies/12_estimates.ipynb #d1b5b485
+# %% ../../nbs/api/studies/12_estimates.ipynb #d18a990e
 _DEV_DIALOGUES = 16
 
 
@@ -72,7 +67,7 @@ def _turns(dialogues: Iterable[Dialogue]) -> int:
 
 def time_run(spec: RunSpec[Any]) -> Estimate:
     "What a run would take here, if it went through all its epochs. Nothing is written."
-    from dst_nb.models.hardware import describe_hardware  # loads torch
+    from dst_nb.models.hardware import describe_hardware, timed  # loads torch
 
     brief = with_settings(spec, dev_dialogues=min(len(spec.dev), _DEV_DIALOGUES) or None)
     training = spec.kind.build(brief, None)
@@ -87,7 +82,7 @@ def time_run(spec: RunSpec[Any]) -> Estimate:
         if phase.side:
             seconds += _stream_seconds(trainer, phase.side, phase.side_epochs * phase.steps_per_epoch)
         if phase.scored and spec.uses_dev:
-            scoring = min(_timed(training.evaluate) for _ in range(2))  # the first loads libraries
+            scoring = min(timed(training.evaluate) for _ in range(2))  # the first loads libraries
             seconds += phase.epochs * scoring * _turns(spec.dev) / _turns(brief.dev)
         if not phase.scored and spec.kind.shared_file(spec):
             shared += seconds

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import dst_nb as dst
+from dst_nb.models import hardware
 from dst_nb.studies import estimates
 from dst_nb.training import loop, tracker
 
@@ -24,7 +25,8 @@ def clock(monkeypatch):
 
     monkeypatch.setattr(loop, "update", update)
     monkeypatch.setattr(tracker, "track_and_calibrate", track_slowly)
-    monkeypatch.setattr(estimates, "perf_counter", lambda: now[0])
+    for module in (hardware, estimates):
+        monkeypatch.setattr(module, "perf_counter", lambda: now[0])
     monkeypatch.setattr(estimates, "TIMING_SECONDS", 1e9)
     monkeypatch.setattr(estimates, "_DEV_DIALOGUES", 2)
 
