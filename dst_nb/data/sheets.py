@@ -155,10 +155,7 @@ def _dialogue(name: str, rows: Sequence[Row], by_utterance: bool, reading: Readi
         raise ValueError("it has no utterance of the user, so it may be a row of totals or notes")
     return Dialogue(name, turns, " ".join(filter(None, waiting)))
 
-# %% ../../nbs/api/data/11_sheets.ipynb #b872801f
-Records = Sequence[tuple[str, Mapping[str, Any]]]
-
-
+# %% ../../nbs/api/data/11_sheets.ipynb #17a1136e
 def _by_speaker(rows: Sequence[Row], reading: Reading) -> None:
     "Move each row's text to its speaker's cell. Beside an `assistant`, `system` is a prompt."
     speakers = {row.cells["speaker"].lower() for row in rows}
@@ -170,6 +167,9 @@ def _by_speaker(rows: Sequence[Row], reading: Reading) -> None:
         elif speaker or row.cells["text"]:
             with located(row.line):
                 row.cells[speaker_of(speaker)] = row.cells["text"]
+
+# %% ../../nbs/api/data/11_sheets.ipynb #76749f2a
+Records = Sequence[tuple[str, Mapping[str, Any]]]
 
 
 def _read_rows(records: Records, place: str, split: str | None, reading: Reading, check: bool = True) -> None:
@@ -205,7 +205,7 @@ def _read_dst_star(text: str, place: str, split: str | None, reading: Reading) -
             turns = [replace(turn, state=turn.state and decode_dst_star(turn.state)) for turn in each.turns]
             reading.add(its_split, Dialogue(each.id.removesuffix(".json"), turns))
 
-
+# %% ../../nbs/api/data/11_sheets.ipynb #d855e11a
 def _read_text(text: str, place: str, split: str | None, reading: Reading) -> None:
     quoted = True if reading.version < 2 else None
     try:

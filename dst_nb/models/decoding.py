@@ -179,18 +179,7 @@ def found_offers(schema: Schema, windows: Sequence[Encoded], turns: Sequence[Tur
                 offers[slot] = mention.text(turns)
     return offers
 
-# %% ../../nbs/api/models/05_decoding.ipynb #6cc1bb9c
-def _source(schema: Schema, slot: str, logits: Logits, filled: State) -> str | None:
-    options = {
-        source: logit for source, logit in zip(schema.sources[slot], logits, strict=False) if source in filled
-    }
-    if slot in schema.strict:
-        options = {
-            source: logit for source, logit in options.items() if _listed(schema, slot, filled[source])
-        }
-    return max(options, key=options.__getitem__, default=None)
-
-
+# %% ../../nbs/api/models/05_decoding.ipynb #351cc94c
 class Step(NamedTuple):
     "A turn's updates, the memory after it, and each slot's raw probability of being right."
 
@@ -224,6 +213,17 @@ def _carried(
         else:
             raw[slot] = now[slot] * before.raw.get(update.source or "", 1.0)
     return {slot: min(probability, 1 - 1e-7) for slot, probability in raw.items()}
+
+# %% ../../nbs/api/models/05_decoding.ipynb #e8781341
+def _source(schema: Schema, slot: str, logits: Logits, filled: State) -> str | None:
+    options = {
+        source: logit for source, logit in zip(schema.sources[slot], logits, strict=False) if source in filled
+    }
+    if slot in schema.strict:
+        options = {
+            source: logit for source, logit in options.items() if _listed(schema, slot, filled[source])
+        }
+    return max(options, key=options.__getitem__, default=None)
 
 
 @dataclass

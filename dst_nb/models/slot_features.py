@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['WORDS', 'TRAITS', 'MOST_CELLS', 'Wording', 'SlotArrays', 'slot_arrays', 'MarkingFeaturiser', 'mark_arrays',
-           'SlotExample', 'remembering_labels', 'slot_examples']
+           'remembering_labels', 'SlotExample', 'slot_examples']
 
 # %% ../../nbs/api/models/12_slot_features.ipynb #ed629e93
 from collections import defaultdict
@@ -196,16 +196,7 @@ def mark_arrays(
                 said[row, slot, value, 0 if first < each.second_segment else 1] = 1
     return {"marks": marks, "said": said}
 
-# %% ../../nbs/api/models/12_slot_features.ipynb #29c8a4c4
-@dataclass(frozen=True, slots=True)
-class SlotExample(TurnExample):
-    "An example that also has its schema, its memory, and the tokens of each offer."
-
-    schema: Schema
-    memory: Memory
-    offers: dict[str, tuple[int, int]]
-
-
+# %% ../../nbs/api/models/12_slot_features.ipynb #f80dd9df
 def _heard(dialogue: Dialogue, schema: Schema) -> list[tuple[State, Memory]]:
     "For each turn, what the system offers, and the memory with which gold is decided."
     memory = Memory()
@@ -232,6 +223,15 @@ def _with_open_offers(dialogue: Dialogue, heard: Sequence[tuple[State, Memory]])
 def remembering_labels(dialogue: Dialogue, labeller: Labeller) -> list[dict[str, Update]]:
     "The labels of each turn, for a tracker that remembers offers."
     return labeller(_with_open_offers(dialogue, _heard(dialogue, labeller.schema)))
+
+# %% ../../nbs/api/models/12_slot_features.ipynb #73c20ef7
+@dataclass(frozen=True, slots=True)
+class SlotExample(TurnExample):
+    "An example that also has its schema, its memory, and the tokens of each offer."
+
+    schema: Schema
+    memory: Memory
+    offers: dict[str, tuple[int, int]]
 
 
 def _offer_targets(
