@@ -277,9 +277,10 @@ def test_with_few_dialogues_squad_helps_a_little_and_the_starter_a_lot():
     results = shipped("learning_curves")
     trippy, starter = results.runs.query("preset == 'quick'"), results.runs.query("preset == 'few-shot'")
     pairs = trippy.pivot(index=["train_dialogues", "sum_loss", "seed"], columns="task", values="test_jga")
-    assert ((pairs["squad"] > pairs["none"]).sum(), len(pairs)) == (17, 18)
-    assert results.compare("test_jga")["p_holm"].min() > 0.05
-    assert (results.compare("unseen_accuracy")["p_holm"] < 0.05).sum() == 2
+    assert ((pairs["squad"] > pairs["none"]).sum(), len(pairs)) == (23, 24)
+    overall, unseen = results.compare("test_jga"), results.compare("unseen_accuracy")
+    assert min(overall["p_holm"].min(), unseen["p_holm"].min()) > 0.05
+    assert (unseen["difference"] > overall["difference"]).all()
     best = trippy.groupby("train_dialogues")["test_jga"].max()
     assert (starter.groupby("train_dialogues")["test_jga"].mean() > best).all()
 
@@ -296,6 +297,14 @@ def test_both_schemes_lower_the_first_loss_and_mtl_raises_the_last():
     assert len(first) > len(last) > 0
     assert (first["difference"] / first["baseline"]).between(-0.02, 0).all()
     assert (last["difference"] > 0).all()
+
+
+def test_on_the_papers_terms_a_task_lowers_the_first_loss_and_leaves_the_last():
+    first = shipped("paper_terms").compare("first_loss").set_index(["task", "scheme"])
+    assert (first["difference"] / first["baseline"]).between(-0.015, 0).all()
+    significant = set(first.index[first["p_holm"] < 0.05])
+    assert significant == {("squad", "mtl"), ("mrpc", "mtl"), ("squad", "itft")}
+    assert shipped("paper_terms").compare("last_loss")["p_holm"].min() > 0.05
 
 
 def test_the_generator_uses_its_input_but_beats_a_constant_only_with_real_dialogues():
