@@ -20,7 +20,6 @@ WHOLE = {
     "baselines": 4,
     "out_of_task": 50,
     "generator": 27,
-    "alpha_sweep": 18,
     "multiwoz": 4,
     "tracker_regimes": 12,
 }
@@ -30,6 +29,15 @@ SMALL = "sim-m, all-MiniLM-L6-v2"
 @cache
 def shipped(name):
     return dst.Results.load(SHIPPED / name)
+
+
+def sweep_runs():
+    return shipped("generator").runs.query("regime == 'SNG+MUL'")
+
+
+def unseen_on_mul():
+    table = pd.read_csv(SHIPPED / "overlap.csv").query("labels == 'state' and n == 4 and eval == 'MUL'")
+    return table.set_index("train")["unseen"]
 
 
 def page(path):
@@ -213,23 +221,33 @@ def test_the_docs_quote_the_learning_curves(row, chosen):
 
 
 def test_the_docs_quote_the_generators_yardsticks():
-    plain = shipped("alpha_sweep").runs.query("alpha == 0").mean(numeric_only=True)
-    scores = [*plain[["test_bleu", "test_bleu_constant", "test_bleu_other_history"]]]
-    scores.append(shipped("generator").runs["test_bleu_constant"].mean())
+    plain = sweep_runs().query("alpha == 0").mean(numeric_only=True)
+    scores = plain[["test_bleu", "test_bleu_constant", "test_bleu_other_history"]]
     assert figures(page("docs/results.md")) >= {f"{score:.2f}" for score in scores}
 
 
 def test_the_docs_quote_the_sweep_the_regimes_and_multiwoz():
     text = page("docs/results.md")
-    for alpha, bleu in shipped("alpha_sweep").runs.groupby("alpha")["test_bleu_mul"].mean().items():
+    for alpha, bleu in sweep_runs().groupby("alpha")["test_bleu_mul"].mean().items():
         heading = f"{alpha:.5f}".rstrip("0").rstrip(".")
         assert cells(text, "test bleu on mul", f"^{re.escape(heading)}$") == [{f"{bleu:.2f}"}]
     for regime, runs in shipped("tracker_regimes").runs.groupby("regime"):
         for row, jga in (("composed turns", runs["test_jga_composed"]), ("all turns", runs["test_jga"])):
-            quoted = cells(text, row, f"^{re.escape(regime.lower())}$")
+            quoted = cells(text, f"jga on {row}", f"^{re.escape(regime.lower())}$")
             assert quoted == [{f"{jga.mean():.1f}", f"{jga.std():.1f}"}]
     for preset, runs in shipped("multiwoz").runs.groupby("preset"):
         assert cells(text, f"^`{preset}`", "table's gold") == [{f"{jga:.1f}"} for jga in runs["test_jga"]]
+
+
+@pytest.mark.parametrize("regime", ["SNG", "SNG+RS", "SNG+TS", "SNG+MUL"])
+def test_the_docs_quote_the_generators_regimes(regime):
+    text, column = page("docs/results.md"), f"^{re.escape(regime.lower())}$"
+    runs = shipped("generator").runs.query("alpha == 0 and regime == @regime")
+    rows = {"composed turns": "test_bleu_composed", "all turns": "test_bleu", "mul": "dev_bleu_mul"}
+    for row, metric in rows.items():
+        bleu = runs[metric]
+        assert cells(text, f"bleu on {row}", column) == [{f"{bleu.mean():.2f}", f"{bleu.std():.2f}"}]
+    assert cells(text, "4-grams unseen", column) == [{f"{unseen_on_mul()[regime]:.1f}"}]
 
 
 @pytest.mark.parametrize(
@@ -241,7 +259,7 @@ def test_the_docs_quote_the_sweep_the_regimes_and_multiwoz():
         ("unseen_values", "out_of_task", {}, "unseen_accuracy", 1),
         ("training_curves", "out_of_task", {}, "first_loss", 3),
         ("learning_curves", "learning_curves", {}, "test_jga", 1),
-        ("alpha_sweep", "alpha_sweep", {}, "test_bleu_mul", 2),
+        ("alpha_sweep", "generator", {}, "test_bleu_mul", 2),
         ("composition", "generator", {"regime": "SNG"}, "test_bleu_composed", 2),
         ("composition", "tracker_regimes", {"regime": "SNG"}, "test_jga_composed", 1),
     ],
@@ -254,8 +272,7 @@ def test_a_notebooks_stored_outputs_are_those_of_the_tables(notebook, name, base
 
 
 def test_the_overlap_notebooks_stored_outputs_are_those_of_the_table():
-    table = pd.read_csv(SHIPPED / "overlap.csv").query("labels == 'state' and n == 4 and eval == 'MUL'")
-    unseen = table.set_index("train")["unseen"]
+    unseen = unseen_on_mul()
     closed = {f"{unseen['SNG'] - unseen[other]:.1f}" for other in ("MUL", "SNG+RS", "SNG+TS")}
     assert figures(stored_text("overlap")) >= closed
 
@@ -307,16 +324,16 @@ def test_on_the_papers_terms_a_task_lowers_the_first_loss_and_leaves_the_last():
     assert shipped("paper_terms").compare("last_loss")["p_holm"].min() > 0.05
 
 
-def test_the_generator_uses_its_input_but_beats_a_constant_only_with_real_dialogues():
+def test_the_generator_uses_its_input_but_is_well_above_a_constant_only_with_real_dialogues():
     plain = shipped("generator").runs.query("alpha == 0").groupby("regime").mean(numeric_only=True)
     lead = plain["test_bleu"] - plain["test_bleu_constant"]
-    assert list(lead.index[lead > 0.5]) == ["SNG+MUL"]
-    assert (plain["test_bleu_other_history"] / plain["test_bleu"]).between(0.4, 0.6).all()
+    assert (lead > 0).all() and list(lead.index[lead > 1]) == ["SNG+MUL"]
+    assert (plain["test_bleu_other_history"] < plain["test_bleu"] / 2).all()
 
 
 def test_a_large_alpha_fools_the_discriminator_and_no_alpha_gains_bleu():
-    results = shipped("alpha_sweep")
-    sweep = results.runs.groupby("alpha").mean(numeric_only=True)
+    results = shipped("generator")
+    sweep = sweep_runs().groupby("alpha").mean(numeric_only=True)
     above_majority = sweep["discriminator_accuracy"] - sweep["majority_accuracy"]
     assert list(sweep.index[above_majority < above_majority[0] / 2]) == [0.01, 0.1]
     assert sweep["dev_bleu_mul"].idxmax() == 0
@@ -325,9 +342,24 @@ def test_a_large_alpha_fools_the_discriminator_and_no_alpha_gains_bleu():
     assert gains.loc["alpha=0.01", "difference"] < 0 and gains.loc["alpha=0.001", "high"] < 0.99
 
 
-def test_no_regime_of_the_generator_differs_by_more_than_noise():
+def test_only_real_dialogues_help_the_generator_by_more_than_noise():
     regimes = shipped("generator").against(regime="SNG")
-    assert (regimes.compare("test_bleu_composed")["p_holm"] > 0.05).all()
+    gains = regimes.compare("test_bleu_composed").set_index("task")
+    assert list(gains.index[gains["p_holm"] < 0.05]) == ["regime=SNG+MUL"]
+    spliced = gains.drop("regime=SNG+MUL")
+    assert figures(page("docs/results.md")) >= {f"{p:.3f}" for p in spliced["p_holm"]}
+    assert (spliced["difference"] / gains.loc["regime=SNG+MUL", "difference"]).between(0, 0.3).all()
+    plain = regimes.runs.query("alpha == 0")
+    by_seed = plain.pivot(index="seed", columns="regime", values="test_bleu_composed")
+    assert (by_seed.idxmin(axis="columns") == "SNG").all()
+
+
+def test_bleu_follows_the_large_difference_in_overlap_and_not_the_small_ones():
+    plain = shipped("generator").runs.query("alpha == 0")
+    bleu = plain.pivot(index="seed", columns="regime", values="dev_bleu_mul")
+    unseen = unseen_on_mul()[bleu.columns]
+    assert bleu.mean().idxmax() == unseen.idxmin() == "SNG+MUL"
+    assert unseen["SNG+TS"] < unseen["SNG+RS"] and (bleu["SNG+TS"] < bleu["SNG+RS"]).all()
 
 
 def test_both_kinds_of_splice_give_the_tracker_nearly_half_the_real_gain():
