@@ -22,6 +22,7 @@ WHOLE = {
     "generator": 27,
     "multiwoz": 4,
     "tracker_regimes": 12,
+    "learning_curves": 75,
 }
 SMALL = "sim-m, all-MiniLM-L6-v2"
 
@@ -294,10 +295,13 @@ def test_with_few_dialogues_squad_helps_a_little_and_the_starter_a_lot():
     results = shipped("learning_curves")
     trippy, starter = results.runs.query("preset == 'quick'"), results.runs.query("preset == 'few-shot'")
     pairs = trippy.pivot(index=["train_dialogues", "sum_loss", "seed"], columns="task", values="test_jga")
-    assert ((pairs["squad"] > pairs["none"]).sum(), len(pairs)) == (23, 24)
+    assert ((pairs["squad"] > pairs["none"]).sum(), len(pairs)) == (28, 30)
     overall, unseen = results.compare("test_jga"), results.compare("unseen_accuracy")
-    assert min(overall["p_holm"].min(), unseen["p_holm"].min()) > 0.05
-    assert (unseen["difference"] > overall["difference"]).all()
+    for gains in (overall, unseen):
+        (significant,) = gains.query("p_holm < 0.05")["setup"]
+        assert "train_dialogues=50," in significant and "sum_loss=False" in significant
+    assert overall["difference"].between(1, 3).all() and overall["low"].max() < overall["high"].min()
+    assert (unseen["difference"] > overall["difference"]).sum() == 5
     best = trippy.groupby("train_dialogues")["test_jga"].max()
     assert (starter.groupby("train_dialogues")["test_jga"].mean() > best).all()
 
