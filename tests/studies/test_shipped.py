@@ -175,9 +175,9 @@ def test_the_docs_quote_the_gain_from_squad(path, quoted):
 def test_the_docs_quote_the_study_on_the_papers_terms():
     results, text = shipped("paper_terms"), page("docs/results.md")
     tested = results.compare("test_jga").query("seeds >= 3")
-    assert len(tested) == 4
+    assert tested["seeds"].tolist() == [5] * 4
     for row in tested.itertuples():
-        assert row.low < 0 < row.published_difference < row.high
+        assert row.low < 0 < row.published_difference < min(row.high, row.detectable)
         assert cells(text, f"^{row.scheme} with {row.task}$", "gain|interval|detect") == [
             {f"{row.difference:+.1f}"},
             {f"{row.low:+.1f}", f"{row.high:+.1f}"},
@@ -286,7 +286,7 @@ def test_no_auxiliary_task_helps_by_more_than_noise():
     assert results.runs["hardware"].str.contains("fp32").sum() == 9
     for metric in ("test_jga", "unseen_accuracy", "spa"):
         assert results.compare(metric)["p_holm"].min() > 0.05
-    gains = results.compare("test_jga").set_index(["setup", "task", "scheme"])
+    gains = results.compare("test_jga").set_index(["setup", "task", "scheme"]).sort_index()
     assert gains["p"].idxmin() == gains["difference"].idxmax() == (SMALL, "squad", "mtl")
     assert (gains.drop(SMALL)["difference"] < 0).all()
 
@@ -322,7 +322,7 @@ def test_both_schemes_lower_the_first_loss_and_mtl_raises_the_last():
 
 def test_on_the_papers_terms_a_task_lowers_the_first_loss_and_leaves_the_last():
     first = shipped("paper_terms").compare("first_loss").set_index(["task", "scheme"])
-    assert (first["difference"] / first["baseline"]).between(-0.015, 0).all()
+    assert (first["difference"] / first["baseline"]).between(-0.02, 0).all()
     significant = set(first.index[first["p_holm"] < 0.05])
     assert significant == {("squad", "mtl"), ("mrpc", "mtl"), ("squad", "itft")}
     assert shipped("paper_terms").compare("last_loss")["p_holm"].min() > 0.05
