@@ -1687,8 +1687,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'dst_nb/studies/results.py'),
                                         'dst_nb.studies.results.Results.table': ( 'api/studies/results.html#results.table',
                                                                                   'dst_nb/studies/results.py'),
-                                        'dst_nb.studies.results._in_plan_order': ( 'api/studies/results.html#_in_plan_order',
-                                                                                   'dst_nb/studies/results.py'),
                                         'dst_nb.studies.results._joined': ('api/studies/results.html#_joined', 'dst_nb/studies/results.py'),
                                         'dst_nb.studies.results._shown': ('api/studies/results.html#_shown', 'dst_nb/studies/results.py'),
                                         'dst_nb.studies.results._slot_means': ( 'api/studies/results.html#_slot_means',

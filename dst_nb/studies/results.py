@@ -75,13 +75,6 @@ def _joined(runs: pd.DataFrame, written: Mapping[str, pd.DataFrame], kind: Model
         for table, names in columns.items()
     }
 
-# %% ../../nbs/api/studies/04_results.ipynb #1de0622d
-def _in_plan_order(runs: pd.DataFrame, planned: list[str]) -> pd.DataFrame:
-    places = {name: place for place, name in enumerate(planned)}
-    return runs.sort_values(
-        "run", key=lambda names: names.map(places).fillna(-1), kind="stable", ignore_index=True
-    )
-
 # %% ../../nbs/api/studies/04_results.ipynb #d345c6de
 HIGH_OOV = 30.0
 
@@ -104,7 +97,7 @@ def _shown(results: "Results") -> tuple[str, list[str], list[list[str]]]:
     table = results.table(scored_metric(results.runs)).astype(str)
     return caption, list(table.columns), table.to_numpy().tolist()
 
-# %% ../../nbs/api/studies/04_results.ipynb #21990b3c
+# %% ../../nbs/api/studies/04_results.ipynb #5e4e6032
 class Results:
     "The DataFrames `runs`, `slots`, `values`, `domains` and `curves`, and in `failures` why any run failed."
 
@@ -125,8 +118,7 @@ class Results:
         self.failures = dict(failures)
         self._kind = kind
         self._written = written
-        runs = _in_plan_order(written["runs"][columns_of(kind)["runs"]], planned)
-        self._set_runs(with_conditions(parsed(runs, kind), kind))
+        self._set_runs(with_conditions(parsed(written["runs"][columns_of(kind)["runs"]], kind), kind))
         finished = set(self.runs["run"])
         self.missing = [name for name in planned if name not in finished]
 

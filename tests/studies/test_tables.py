@@ -196,22 +196,3 @@ def test_the_releases_tables_come_back_from_its_run_folders(tmp_path, name, same
             assert set(rebuilt.runs["dialogues_used"]) == {48}
             released.runs["dialogues_used"] = 48
         assert same_numbers(rebuilt, released)
-
-
-@settings(max_examples=3)
-@given(st.permutations(range(50)))
-def test_results_do_not_depend_on_the_order_in_which_runs_finished(tmp_path_factory, order):
-    out = shutil.copytree(SHIPPED / "out_of_task", tmp_path_factory.mktemp("shuffled") / "out")
-    edit_lines(out / "runs.csv", lambda lines: [lines[0], *(lines[1 + place] for place in order)])
-    shuffled, shipped = dst.Results.load(out), dst.Results.load(SHIPPED / "out_of_task")
-    assert shuffled.runs["run"].tolist() == json.loads((out / "study.json").read_text())["planned"]
-    for table in TABLES:
-        pd.testing.assert_frame_equal(getattr(shuffled, table), getattr(shipped, table))
-    assert repr(shuffled) == repr(shipped)
-
-
-def test_the_runs_of_an_earlier_plan_are_kept_in_front(finished, out):
-    first, second = finished[2].runs["run"]
-    record = json.loads((out / "study.json").read_text())
-    (out / "study.json").write_text(json.dumps(record | {"planned": [first]}))
-    assert dst.Results.load(out).runs["run"].tolist() == [second, first]
