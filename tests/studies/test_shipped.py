@@ -135,7 +135,7 @@ def test_the_docs_quote_the_baselines(preset, corpus, heading):
     runs = shipped("baselines").runs
     means = runs[(runs["preset"] == preset) & (runs["corpus"] == corpus)].mean(numeric_only=True)
     test, dev = (f"{means[score]:.1f}" for score in ("test_jga", "dev_jga"))
-    if preset == "default":
+    if (preset, corpus) == ("default", "woz2"):  # the README's other scores have three seeds
         assert cells(page("README.md"), "`default`", heading) == [{test}]
 
     arguments = f"`{corpus}`" if preset == "default" else f"`{corpus} --preset {preset}`"
@@ -144,8 +144,13 @@ def test_the_docs_quote_the_baselines(preset, corpus, heading):
     assert cells(page("docs/results.md"), arguments, "^dev") in ([{dev}], [set()])
 
 
-@pytest.mark.parametrize("preset", ["quick", "few-shot"])
-@pytest.mark.parametrize(("corpus", "heading"), [("sim-m", "sim-m"), ("woz2", r"\bwoz")])
+@pytest.mark.parametrize(
+    ("preset", "corpus", "heading"),
+    [
+        *((preset, "sim-m", "sim-m") for preset in ("default", "quick", "few-shot")),
+        *((preset, "woz2", r"\bwoz") for preset in ("quick", "few-shot")),
+    ],
+)
 def test_the_docs_quote_the_three_seeds_on_whole_corpora(preset, corpus, heading):
     runs = shipped("ten_epochs").runs.query("preset == @preset and corpus == @corpus")
     assert len(runs) == 3
