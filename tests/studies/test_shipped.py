@@ -167,11 +167,11 @@ def test_the_docs_quote_the_three_seeds_on_whole_corpora(preset, corpus, heading
 def test_the_docs_quote_the_gain_from_squad(path, quoted):
     gains = pd.concat([shipped(name).compare("test_jga") for name in ("out_of_task", "paper_terms")])
     # The small encoder's one-seed differences support no claim, so the docs may not quote them.
-    squad = gains.query("task == 'squad' and (seeds > 1 or setup != @SMALL)")
+    squad = gains.query("task in ['squad', 'mrpc+squad'] and (seeds > 1 or setup != @SMALL)")
     points = re.split(r"\n\n|\n(?=- |\| \w+ with )", page(path))  # a row for each condition is a point too
     about_squad = "\n".join(point for point in points if "SQuAD" in point)
     signed = {figure for figure in figures(about_squad) if figure[0] in "+-"}
-    headline = squad.query("setup == @SMALL and scheme == 'mtl'")[quoted]
+    headline = squad.query("task == 'squad' and setup == @SMALL and scheme == 'mtl'")[quoted]
     assert len(headline) == 2 and signed >= {f"{value:+.1f}" for value in headline.to_numpy().ravel()}
     known = squad[["difference", "low", "high", "published_difference"]].to_numpy().ravel()
     assert signed <= {f"{value:+.1f}" for value in known}
@@ -179,15 +179,16 @@ def test_the_docs_quote_the_gain_from_squad(path, quoted):
 
 def test_the_docs_quote_the_study_on_the_papers_terms():
     results, text = shipped("paper_terms"), page("docs/results.md")
-    tested = results.compare("test_jga").query("seeds >= 3")
-    assert tested["seeds"].tolist() == [5] * 4
+    tested = results.compare("test_jga")
+    assert tested["seeds"].tolist() == [5] * 5
     for row in tested.itertuples():
-        assert row.low < 0 < row.published_difference < min(row.high, row.detectable)
-        assert cells(text, f"^{row.scheme} with {row.task}$", "gain|interval|detect") == [
+        published = [] if "+" in row.task else [row.published_difference]
+        assert row.low < 0 < row.high and all(0 < gain < min(row.high, row.detectable) for gain in published)
+        assert cells(text, f"^{row.scheme} with {re.escape(row.task)}$", "gain|interval|detect") == [
             {f"{row.difference:+.1f}"},
             {f"{row.low:+.1f}", f"{row.high:+.1f}"},
             {f"{row.detectable:.1f}"},
-            {f"{row.published_difference:+.1f}"},
+            {f"{gain:+.1f}" for gain in published},
         ]
     (paper,) = results.runs.query("preset == 'paper'").itertuples()
     assert figures(text) >= {f"{paper.test_jga:.1f}", f"{paper.dev_jga:.1f}"}
@@ -329,7 +330,7 @@ def test_on_the_papers_terms_a_task_lowers_the_first_loss_and_leaves_the_last():
     first = shipped("paper_terms").compare("first_loss").set_index(["task", "scheme"])
     assert (first["difference"] / first["baseline"]).between(-0.02, 0).all()
     significant = set(first.index[first["p_holm"] < 0.05])
-    assert significant == {("squad", "mtl"), ("mrpc", "mtl"), ("squad", "itft")}
+    assert significant == {("squad", "mtl"), ("mrpc", "mtl"), ("mrpc+squad", "mtl"), ("squad", "itft")}
     assert shipped("paper_terms").compare("last_loss")["p_holm"].min() > 0.05
 
 
