@@ -167,11 +167,12 @@ def test_the_docs_quote_the_three_seeds_on_whole_corpora(preset, corpus, heading
 def test_the_docs_quote_the_gain_from_squad(path, quoted):
     gains = pd.concat([shipped(name).compare("test_jga") for name in ("out_of_task", "paper_terms")])
     # The small encoder's one-seed differences support no claim, so the docs may not quote them.
-    squad = gains.query("task in ['squad', 'mrpc+squad'] and (seeds > 1 or setup != @SMALL)")
+    squad = gains.query("task == 'squad' and (seeds > 1 or setup != @SMALL)")
     points = re.split(r"\n\n|\n(?=- |\| \w+ with )", page(path))  # a row for each condition is a point too
-    about_squad = "\n".join(point for point in points if "SQuAD" in point)
+    both_tasks = "| MTL with MRPC+SQuAD |"  # the next test checks this row
+    about_squad = "\n".join(point for point in points if "SQuAD" in point.removeprefix(both_tasks))
     signed = {figure for figure in figures(about_squad) if figure[0] in "+-"}
-    headline = squad.query("task == 'squad' and setup == @SMALL and scheme == 'mtl'")[quoted]
+    headline = squad.query("setup == @SMALL and scheme == 'mtl'")[quoted]
     assert len(headline) == 2 and signed >= {f"{value:+.1f}" for value in headline.to_numpy().ravel()}
     known = squad[["difference", "low", "high", "published_difference"]].to_numpy().ravel()
     assert signed <= {f"{value:+.1f}" for value in known}
@@ -328,7 +329,8 @@ def test_both_schemes_lower_the_first_loss_and_mtl_raises_the_last():
 
 def test_on_the_papers_terms_a_task_lowers_the_first_loss_and_leaves_the_last():
     first = shipped("paper_terms").compare("first_loss").set_index(["task", "scheme"])
-    assert (first["difference"] / first["baseline"]).between(-0.02, 0).all()
+    change = 100 * first["difference"] / first["baseline"]
+    assert (change < 0).all() and round(change.min(), 1) == -1.5
     significant = set(first.index[first["p_holm"] < 0.05])
     assert significant == {("squad", "mtl"), ("mrpc", "mtl"), ("mrpc+squad", "mtl"), ("squad", "itft")}
     assert shipped("paper_terms").compare("last_loss")["p_holm"].min() > 0.05
