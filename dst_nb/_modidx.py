@@ -386,6 +386,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                    'dst_nb.data.tasks._squad_rows': ('api/data/tasks.html#_squad_rows', 'dst_nb/data/tasks.py'),
                                    'dst_nb.data.tasks._text_columns': ('api/data/tasks.html#_text_columns', 'dst_nb/data/tasks.py'),
                                    'dst_nb.data.tasks._with_labels': ('api/data/tasks.html#_with_labels', 'dst_nb/data/tasks.py'),
+                                   'dst_nb.data.tasks._with_random_answer': ( 'api/data/tasks.html#_with_random_answer',
+                                                                              'dst_nb/data/tasks.py'),
                                    'dst_nb.data.tasks.joined_name': ('api/data/tasks.html#joined_name', 'dst_nb/data/tasks.py'),
                                    'dst_nb.data.tasks.load_task': ('api/data/tasks.html#load_task', 'dst_nb/data/tasks.py'),
                                    'dst_nb.data.tasks.short_name': ('api/data/tasks.html#short_name', 'dst_nb/data/tasks.py'),

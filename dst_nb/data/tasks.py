@@ -49,6 +49,17 @@ def _sample(rows: list[Row], most: int | None) -> list[Row]:
     return rows if most is None or most >= len(rows) else Random(0).sample(rows, most)
 
 
+def _with_random_answer(row: Question, like: Question, random: Random) -> Question:
+    "The row with a random answer of as many words as that of `like`, or with none if that has none."
+    words = [word.span() for word in re.finditer(r"\S+", row.context)]
+    if not like.answers or not words:
+        return replace(row, answers=())
+    start, end = like.answers[0]
+    count = min(len(words), max(1, len(like.context[start:end].split())))
+    first = random.randrange(len(words) - count + 1)
+    return replace(row, answers=((words[first][0], words[first + count - 1][1]),))
+
+
 @dataclass(frozen=True)
 class AuxiliaryTask:
     "A task's training and dev rows. `classes` is 0 for a span task."
@@ -64,12 +75,13 @@ class AuxiliaryTask:
 
     def shuffled(self) -> "AuxiliaryTask":
         "The task with its training labels dealt out at random: the same updates, with nothing to learn."
-        rows = [row for row in self.train if isinstance(row, Classification)]
-        if not rows:
-            remedy = "Use shuffle_aux_labels with a classification task."
-            raise DstError(f"{self.name} has answers and no labels to shuffle. {remedy}")
-        labels = Random("labels").sample([row.label for row in rows], len(rows))
-        train: list[Row] = [replace(row, label=label) for row, label in zip(rows, labels, strict=True)]
+        random = Random("labels")
+        train: list[Row] = []
+        for row, other in zip(self.train, random.sample(self.train, len(self.train)), strict=True):
+            if isinstance(row, Question) and isinstance(other, Question):
+                train.append(_with_random_answer(row, other, random))
+            elif isinstance(row, Classification) and isinstance(other, Classification):
+                train.append(replace(row, label=other.label))
         return replace(self, train=train)
 
     def fingerprint(self) -> str:

@@ -122,3 +122,19 @@ def test_a_labels_spellings_are_one_class_and_a_stray_column_is_named(tmp_path):
     (tmp_path / "task.csv").write_text("text,label,remarks\nFine,good,\nNice,GOOD.,seen\nDull,bad,\n")
     with pytest.warns(dst.DstWarning, match="pairs of texts: text and remarks"):
         assert load_task(str(tmp_path / "task.csv")).classes == 2
+
+
+def test_a_shuffled_span_task_keeps_its_inputs_and_loses_its_answers():
+    task = load_task("demo-span")
+    shuffled = task.shuffled()
+
+    def lengths(rows):
+        return sorted(len(row.context[slice(*row.answers[0])].split()) if row.answers else 0 for row in rows)
+
+    assert shuffled == task.shuffled() and shuffled.dev == task.dev
+    assert [(row.question, row.context) for row in shuffled.train] == [
+        (row.question, row.context) for row in task.train
+    ]
+    assert lengths(shuffled.train) == lengths(task.train)
+    kept = sum(new.answers == old.answers != () for new, old in zip(shuffled.train, task.train, strict=True))
+    assert kept < 0.05 * len(task.train)

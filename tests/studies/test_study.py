@@ -123,7 +123,6 @@ def test_a_dry_run_lists_one_baseline_for_each_seed_and_writes_nothing(study_fil
         ("batch_size = [8, 0]", "batch_size"),
         ('aux = "rte"', "aux and no scheme"),
         ('scheme = "mtl"', "scheme and no aux"),
-        ('aux = "demo-span"\nscheme = "mtl"\nshuffle_aux_labels = true', "no labels to shuffle"),
         ('[[grid]]\n[[grid]]\ncorpus = "missing.csv"', "does not exist"),
         ('[[grid]]\n[[grid]]\nencoder = "./no/such"', "Cannot load the encoder"),
         ("max_length = [100, 9999]", "reads at most"),
