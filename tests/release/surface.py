@@ -1,16 +1,16 @@
 """Finds the public surface of the dst_nb that is imported, by using it as a program would.
 
-A surface has sections, and each section maps a name to a list. `record_surface.py` saves a release's, and
-`broken` lists what today's no longer offers of it.
+A surface has sections, and each section maps a name to a list. `record_surface.py` saves the part of a
+release's that its docs show, and `broken` lists what today's no longer offers of it.
 """
 
 import inspect
 import io
 import json
-import shutil
+import re
 import warnings
 from collections import defaultdict
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -21,21 +21,13 @@ import typer
 import dst_nb as dst
 from dst_nb.cli.main import app, main
 
-RELEASE = Path(__file__).parent / "7a23b06"
-CORPUS = "slice.jsonl"
+from .stored import CORPUS, SECOND, stored_copy
+
 # The other classes take internal objects, so only their instances are public.
 CONSTRUCTORS = ("Corpus", "Dialogue", "Turn", "Run", "GeneratorRun", "Study")
 PROTOCOLS = ("__fspath__", "__getitem__", "__iter__", "_repr_html_")
 # Under these JSON keys, the next level is named by the data.
 KEYED_BY_DATA = ("per_slot", "by_slot", "by_domain", "by_turn", "by_domain_count")
-
-
-@contextmanager
-def stored_copy(folder):
-    """Works in a copy of what the release stored, from where its relative paths lead somewhere."""
-    shutil.copytree(RELEASE / "stored", folder, dirs_exist_ok=True)
-    with chdir(folder), patch.dict("os.environ", DST_NB_DATA="data"):
-        yield folder
 
 
 def parameters(function):
@@ -172,6 +164,7 @@ def of_trackers(surface):
     copied = next(decision for decision in decisions if decision.span)
     surface.instance("Tracker", tracker)
     surface.instance("Conversation", tracker.conversation())
+    surface.instance("Schema", tracker.schema)
     surface.instance("Prediction", predictions[0])
     surface.instance("Decision", copied)
     surface.keys("Decision.span", copied.span)
@@ -258,8 +251,23 @@ def run_bench(encoder):
     return record, surface.sections
 
 
+def withdrawn():
+    """The names for which the changelog's table of upgrade steps has a row."""
+    changelog = Path(__file__).parents[2] / "CHANGELOG.md"
+    first_cells = re.findall(r"^\| (.*?) \|", changelog.read_text(encoding="utf-8"), flags=re.MULTILINE)
+    return {name for cell in first_cells for name in re.findall(r"`([\w-]+)`", cell)}
+
+
 def recorded(part):
-    return json.loads((RELEASE / "surface.json").read_text(encoding="utf-8"))[part]
+    """A part of the release's surface, less the names that have been withdrawn with an upgrade step."""
+    sections = json.loads((SECOND / "surface.json").read_text(encoding="utf-8"))[part]
+    gone = withdrawn()
+    for entries in sections.values() if part != "presets" else []:
+        for items in entries.values():
+            items[:] = [
+                each for each in items if (each if isinstance(each, str) else each["name"]) not in gone
+            ]
+    return sections
 
 
 def counterpart(parameter, position, new):

@@ -10,24 +10,24 @@ import pytest
 
 import dst_nb as dst
 
-from .surface import CORPUS, RELEASE, stored_copy
+from .stored import (
+    CORPUS,
+    FIRST,
+    assert_contains,
+    assert_has_rows,
+    assert_same_predictions,
+    contents,
+    read_json,
+    read_lines,
+    stored_copy,
+)
 
 # Later code may say that a finished run came from other code.
 pytestmark = pytest.mark.filterwarnings("ignore::dst_nb.DstWarning")
 
-STORED = RELEASE / "stored"
-EXPECTED = RELEASE / "expected"
+STORED = FIRST / "stored"
+EXPECTED = FIRST / "expected"
 STUDIES = ["trackers", "generators"]
-
-
-def read_json(path):
-    record = json.loads(Path(path).read_text(encoding="utf-8"))
-    record.pop("format_version", None)
-    return record
-
-
-def read_lines(path):
-    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
 
 
 ASKED = read_json(EXPECTED / "asked.json")
@@ -40,52 +40,10 @@ def in_a_copy(tmp_path):
         yield
 
 
-def contents(folder):
-    """Every file's bytes. Locks and claims are hidden files, and hold nothing."""
-    files = [path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file()]
-    visible = [file for file in files if not any(part.startswith(".") for part in file.parts)]
-    return {file: (folder / file).read_bytes() for file in visible}
-
-
-def assert_contains(today, released, tolerance=1e-6, place=""):
-    """All that the release gave is there. Further keys are fine, and floats may differ by the tolerance."""
-    if isinstance(released, dict):
-        assert released.keys() <= today.keys(), place
-        for key, value in released.items():
-            assert_contains(today[key], value, tolerance, f"{place}/{key}")
-    elif isinstance(released, list):
-        assert len(today) == len(released), place
-        for number, value in enumerate(released):
-            assert_contains(today[number], value, tolerance, f"{place}/{number}")
-    elif isinstance(released, float):
-        assert today == pytest.approx(released, abs=tolerance), place
-    else:
-        assert today == released, place
-
-
-def assert_same_predictions(today, path, tolerance=1e-3):
-    """States, gates and spans are equal. Confidences are close, since CPUs round differently."""
-    released = read_lines(path)
-    gates = {update["gate"] for row in released for update in row["updates"].values()}
-    assert gates >= {"none", "span", "inform", "value"}
-    assert [row["predicted"] for row in today] == [row["predicted"] for row in released]
-    assert [set(row.get("updates", {})) for row in today] == [set(row["updates"]) for row in released]
-    assert_contains(today, released, tolerance)
-
-
 def released_scores(run, *without):
     record = read_json(STORED / run / "scores" / "test.json")
     about_the_file = ("corpus", "split", "fingerprint", "predictions", "replies", *without)
     return {name: value for name, value in record.items() if name not in about_the_file}
-
-
-def assert_has_rows(table, path):
-    """The table begins with the rows of the CSV file, in all of its columns."""
-    released = pd.read_csv(path).fillna({"scheme": "baseline"})
-    empty = [name for name in released if released[name].isna().all()]
-    today = table.head(len(released))[released.columns].replace("", float("nan"))
-    assert today[empty].isna().all(axis=None)
-    pd.testing.assert_frame_equal(today.drop(columns=empty), released.drop(columns=empty), check_dtype=False)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 From the root of this repository, with a checkout of the release in RELEASE:
 
     git worktree add RELEASE 7a23b06
-    PYTHONPATH=RELEASE python tests/release/record_stored.py RELEASE NEW_FOLDER
+    PYTHONPATH=RELEASE python tests/release/record_7a23b06.py RELEASE NEW_FOLDER
 
 `7a23b06/` came from this command. Never record it again to make a test pass: users still have such files.
 
