@@ -14,10 +14,10 @@ from tempfile import TemporaryDirectory
 import dst_nb as dst
 from dst_nb.data.reading import members_of
 from dst_nb.models.encoder import load_encoder
-from dst_nb.models.examples import turn_examples
-from dst_nb.models.features import Featuriser
+from dst_nb.preprocessing.augmentation import slots_to_swap
 from dst_nb.preprocessing.schema import learn_schema
-from dst_nb.preprocessing.swapping import slots_to_swap
+from dst_nb.tracking.examples import turn_examples
+from dst_nb.tracking.features import Featuriser
 from dst_nb.training.tracker import TRACKER
 
 

@@ -7,7 +7,6 @@ import time
 from statistics import median
 
 import dst_nb as dst
-from dst_nb.core.runtime import keep_freed_memory
 from dst_nb.preprocessing.schema import LabelRules, learn_schema
 from dst_nb.training.tracker import TRACKER, new_model, new_trainer
 
@@ -42,7 +41,6 @@ def measure(preset: str, copies: int, corpus: dst.Corpus) -> str:
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
     multiwoz = dst.load_corpus("multiwoz21-table")
     print("| Preset | Slots | Training, turns/s | Tracking, turns/s | Live turn |\n|---|---|---|---|---|")
     for preset in ("few-shot", "quick"):

@@ -10,7 +10,6 @@ from collections import Counter
 import torch
 
 import dst_nb as dst
-from dst_nb.core.runtime import keep_freed_memory
 from dst_nb.training.tracker import TRACKER, new_model, new_trainer
 
 STEPS = 16
@@ -53,7 +52,6 @@ def profile(corpus: dst.Corpus, preset: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
     shares = profile(dst.load_corpus(sys.argv[1]), sys.argv[2] if sys.argv[2:] else "default")
     for part, share in shares.items():
         print(f"{part:30}{share:5.1f}%")

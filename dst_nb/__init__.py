@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dst_nb.core.dialogues import Corpus, Dialogue, Turn
     from dst_nb.core.errors import DstError, DstWarning
-    from dst_nb.core.files import copy_notebooks
+    from dst_nb.studies.demo import copy_notebooks
     from dst_nb.data.corpora import load_corpus
     from dst_nb.data.jsonl import save_corpus
     from dst_nb.metrics.description import describe
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from dst_nb.studies.results import Results
     from dst_nb.studies.study import Study
     from dst_nb.synthesis.splicing import synthesize
-    from dst_nb.training.cross_validation import cross_validate
+    from dst_nb.training.few_shot import cross_validate
     from dst_nb.training.generator import GeneratorRun, train_generator
-    from dst_nb.training.loop import Callback
+    from dst_nb.training.trainer import Callback
     from dst_nb.training.tracker import Run
     from dst_nb.training.tracker import train
     from dst_nb.viz import plots
@@ -79,7 +79,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Callback": "training.loop",
+    "Callback": "training.trainer",
     "Corpus": "core.dialogues",
     "Dialogue": "core.dialogues",
     "DstError": "core.errors",
@@ -94,8 +94,8 @@ _MODULES = {
     "Turn": "core.dialogues",
     "bench": "studies.benchmark",
     "compare": "metrics.scoring",
-    "copy_notebooks": "core.files",
-    "cross_validate": "training.cross_validation",
+    "copy_notebooks": "studies.demo",
+    "cross_validate": "training.few_shot",
     "describe": "metrics.description",
     "explore_curves": "viz.curves",
     "explore_errors": "viz.widgets",

@@ -23,6 +23,7 @@ LAYERS = [
     "preprocessing",
     "synthesis",
     "metrics",
+    "tracking",
     "models",
     "training",
     "studies",
@@ -97,7 +98,7 @@ def test_every_folder_of_the_library_is_a_layer():
 
 def test_data_scores_and_help_need_no_torch():
     names = [
-        f"dst_nb.{layer}.{path.stem}" for layer in LAYERS[:5] for path in (PACKAGE / layer).glob("[a-z]*.py")
+        f"dst_nb.{layer}.{path.stem}" for layer in LAYERS[:6] for path in (PACKAGE / layer).glob("[a-z]*.py")
     ]
     names += [
         "dst_nb.cli.main",

@@ -16,8 +16,8 @@ from typing import Annotated, Any
 import typer
 
 import dst_nb as dst
+from ..core.display import is_first_process
 from ..core.errors import DstError
-from ..core.runtime import is_first_process
 
 # %% ../../nbs/api/cli/01_arguments.ipynb #acc58dcf
 CORPUS_HELP = "A name (demo, sim-m, sim-r, woz2, sgd, multiwoz20, 21, 22 or 21-table), file, folder or zip."

@@ -14,8 +14,8 @@ from typing import Any
 import typer
 
 from . import few_shot, studying, tracking
+from ..core.display import is_first_process
 from ..core.errors import DstError, DstWarning
-from ..core.runtime import is_first_process, keep_freed_memory
 
 # %% ../../nbs/api/cli/04_main.ipynb #3a12025f
 app = typer.Typer(
@@ -48,7 +48,6 @@ for _command in _COMMANDS:
 # %% ../../nbs/api/cli/04_main.ipynb #c90419a5
 def main(arguments: Sequence[str] | None = None) -> None:
     "Run `dst-nb`."
-    keep_freed_memory()
     usual = warnings.showwarning
 
     def show_warning(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:

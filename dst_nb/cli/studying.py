@@ -28,7 +28,7 @@ from dst_nb.cli.arguments import (
     show,
 )
 from ..core.errors import DstError
-from ..core.runtime import using_device
+from ..tracking.settings import using_device
 
 # %% ../../nbs/api/cli/03_studying.ipynb #240599d0
 def _parse_filter(pairs: list[str]) -> dict[str, list[str]]:
@@ -49,7 +49,7 @@ def _parse_shard(text: str) -> tuple[int, int]:
 
 def _show_plan(plan: Any, as_json: bool) -> None:
     from dst_nb.core.display import format_duration
-    from dst_nb.studies.estimates import time_needed
+    from dst_nb.studies.executor import time_needed
 
     table = plan.drop(columns=["run", "seconds", "basis"])
     if plan["basis"].any():

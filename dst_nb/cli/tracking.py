@@ -29,7 +29,7 @@ from dst_nb.cli.arguments import (
     table_options,
 )
 from ..core.errors import DstError, warn
-from ..core.runtime import using_device
+from ..tracking.settings import using_device
 
 # %% ../../nbs/api/cli/02_tracking.ipynb #330226f6
 def data(
@@ -148,8 +148,8 @@ def evaluate(
 ) -> None:
     "Score a run, and save its predictions in its folder."
     from dst_nb.core.run_folder import RunFolder
-    from dst_nb.training.evaluation import evaluate_run, open_run
     from dst_nb.training.kinds import kind_of
+    from dst_nb.training.runs import evaluate_run, open_run
 
     opened = open_run(run)
     kind = kind_of(RunFolder(opened.path))

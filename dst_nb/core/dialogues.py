@@ -4,13 +4,16 @@
 
 # %% auto #0
 __all__ = ['State', 'Speaker', 'SPLITS', 'Span', 'Origin', 'Turn', 'Dialogue', 'slots_of', 'has_acts', 'is_labelled',
-           'labelled_part', 'without_acts', 'domain_of', 'text_of', 'fingerprint', 'sample_of', 'in_groups', 'Corpus']
+           'labelled_part', 'without_acts', 'domain_of', 'text_of', 'fingerprint', 'sample_of', 'in_groups', 'Corpus',
+           'no_cycle_collection']
 
 # %% ../../nbs/api/core/06_dialogues.ipynb #ce6e7a9b
+import gc
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from random import Random
 from typing import TYPE_CHECKING, Any, Literal
@@ -309,3 +312,15 @@ class Corpus:
     def _repr_html_(self) -> str:
         rows = [(split, *(f"{count:,}" for count in size.values())) for split, size in self.sizes().items()]
         return html_table(f"{self.name}: {len(self.slots)} slots", ["Split", "Dialogues", "Turns"], rows)
+
+# %% ../../nbs/api/core/06_dialogues.ipynb #92995dc7
+@contextmanager
+def no_cycle_collection() -> Iterator[None]:
+    "Pause the garbage collector inside a block, or a function that this decorates."
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

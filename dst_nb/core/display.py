@@ -4,16 +4,15 @@
 
 # %% auto #0
 __all__ = ['PALETTE', 'html_table', 'text_table', 'format_state', 'format_percent', 'as_records', 'progress_bar', 'say',
-           'format_duration']
+           'format_duration', 'process_count', 'is_first_process']
 
 # %% ../../nbs/api/core/05_display.ipynb #3e64bc45
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from math import isnan
 from typing import TYPE_CHECKING, Any
-
-from .runtime import is_first_process
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,3 +88,13 @@ def format_duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:,.1f} h"
+
+# %% ../../nbs/api/core/05_display.ipynb #ae067105
+def process_count() -> int:
+    "How many processes were launched together."
+    return int(os.environ.get("WORLD_SIZE") or 1)
+
+
+def is_first_process() -> bool:
+    "Whether this process is alone, or the first of its launch."
+    return process_count() == 1 or os.environ.get("RANK", "0") == "0"

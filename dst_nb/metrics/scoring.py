@@ -24,9 +24,8 @@ from ..core.text import normalise, normalise_state
 from ..data.corpora import load_corpus
 from ..data.reading import MAX_TURNS, MULTIWOZ_SLOTS, Member, located, slot_name
 from ..data.tables import read_cells
-from .layouts import long_name, read_predictions
 from .mistakes import Known, Variants
-from .predictions import Prediction
+from .predictions import Prediction, long_name, read_predictions
 from .scores import Scores, differences, gold_name, score_predictions
 from ..preprocessing.schema import known_values
 

@@ -17,9 +17,9 @@ from torch import Tensor, nn
 
 from ..data.tasks import Classification, Question, Row
 from .encoder import Encoder, collate
-from .features import Input, Piece, Tokenizer, batches_by_length, best_span, share_room
 from .hardware import Dropout
 from .trippy import IMPOSSIBLE, summed_loss
+from ..tracking.features import Input, Piece, Tokenizer, batches_by_length, best_span, share_room
 
 # %% ../../nbs/api/models/08_auxiliary.ipynb #a3eb1f8d
 @dataclass(frozen=True, slots=True)

@@ -21,9 +21,8 @@ from ..core.dialogues import Dialogue, Speaker, in_groups
 from ..core.display import progress_bar
 from ..core.errors import DstError, warn
 from ..core.files import PathLike, from_stored
+from ..core.run_folder import loading_model, model_folder, read_model, save_model
 from .encoder import quiet_transformers
-from .examples import NO_TARGET
-from .features import Input, in_batches, padded
 from dst_nb.models.hardware import (
     autocast,
     batch_tokens,
@@ -34,8 +33,10 @@ from dst_nb.models.hardware import (
     seeded,
     within_memory,
 )
-from .saving import ReplySettings, loading_model, model_folder, read_model, save_model
 from ..preprocessing.domains import Reply, replies, utterances
+from ..tracking.examples import NO_TARGET
+from ..tracking.features import Input, in_batches, padded
+from ..tracking.settings import ReplySettings
 
 # %% ../../nbs/api/models/09_generator.ipynb #ac5aae36
 _MARKS: dict[Speaker, str] = {"user": "<user>", "system": "<system>"}

@@ -16,13 +16,8 @@ from ..core.dialogues import Dialogue, in_groups, is_labelled, labelled_part
 from ..core.display import progress_bar
 from ..core.errors import DstError
 from ..core.files import PathLike, from_stored, is_in_use, read_record, write_record
+from ..core.run_folder import loading_model, model_folder, read_model
 from ..metrics.predictions import Prediction, make_prediction, save_predictions
-from .calibration import Calibration, fit_calibration
-from .conversation import Conversation, resumed, warn_of_cuts
-from .decoding import Network, TrackedDialogue, advance, encode_turns
-from .features import Featuriser, Tokenizer
-from .saving import TrackerSettings, loading_model, model_folder, read_model
-from .slot_features import MarkingFeaturiser, remembering_labels
 from .starter import SHIPPED, zero_shot_predictor
 from ..preprocessing.labels import Labeller
 from dst_nb.preprocessing.schema import (
@@ -32,6 +27,12 @@ from dst_nb.preprocessing.schema import (
     declared_schema,
     with_converted_labels,
 )
+from ..tracking.calibration import Calibration, fit_calibration
+from ..tracking.conversation import Conversation, resumed, warn_of_cuts
+from ..tracking.decoding import Network, TrackedDialogue, advance, encode_turns
+from ..tracking.features import Featuriser, Tokenizer
+from ..tracking.settings import TrackerSettings
+from ..tracking.slot_features import MarkingFeaturiser, remembering_labels
 
 # %% ../../nbs/api/models/07_tracker.ipynb #9d8a0f6c
 def _track_together(
@@ -100,11 +101,11 @@ def _load_predictor(folder: Path, record: Mapping[str, Any], device: str | None)
             record["pretrained"] if settings.network == "schema" and not record.get("exported") else None
         )
     if record.get("exported"):
-        from dst_nb.models.exported import ExportedPredictor
+        from dst_nb.tracking.predictor import ExportedPredictor
 
         return ExportedPredictor(folder, schema, settings, record["exported"], device)
     if pretrained:
-        from dst_nb.models.schema_tracker import load_schema_predictor
+        from dst_nb.models.schema_network import load_schema_predictor
 
         return load_schema_predictor(folder, schema, settings, pretrained, device)
     from dst_nb.models.trippy import TripPyPredictor, load_trippy
@@ -116,8 +117,7 @@ def _with_more_slots(old: Schema, new: Schema) -> Schema:
     "The `old` schema with the slots of the `new` one, which replace any of the same name."
     joined = declared_schema(declarations(old) | declarations(new))
     strict = [slot for slot in joined.closed if slot in old.strict or slot in new.slots]
-    settled = [slot for slot in old.settled if slot not in new.slots]
-    return replace(joined, strict=strict, settled=settled, sources=any_sources(joined.slots, old.sources))
+    return replace(joined, strict=strict, sources=any_sources(joined.slots, old.sources))
 
 # %% ../../nbs/api/models/07_tracker.ipynb #3b2da35b
 def _tracked(
@@ -229,7 +229,7 @@ class Tracker:
                 "TripPy has heads for each slot, so a new slot needs training. "
                 "A tracker of the few-shot preset takes one without."
             )
-        from dst_nb.models.schema_tracker import with_schema
+        from dst_nb.models.schema_network import with_schema
 
         return Tracker(with_schema(self._network, _with_more_slots(self._schema, Schema.load(schema))))
 

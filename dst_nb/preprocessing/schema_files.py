@@ -18,7 +18,7 @@ from ..core.errors import DstError, first_fault, unknown
 from ..core.files import PathLike
 from ..core.text import DONTCARE, normalise
 from ..data.reading import MAX_SLOTS, Member, located, members_of, slot_name
-from .conversion import SlotType
+from .slot_types import SlotType
 
 # %% ../../nbs/api/preprocessing/02_schema_files.ipynb #454b9413
 class Slot(BaseModel):

@@ -18,10 +18,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..core.dialogues import Corpus, Dialogue, Origin, Speaker, State, Turn, domain_of
+from dst_nb.core.dialogues import (
+    Corpus,
+    Dialogue,
+    Origin,
+    Speaker,
+    State,
+    Turn,
+    domain_of,
+    no_cycle_collection,
+)
 from ..core.errors import DstError, first_fault, warn
 from ..core.files import PathLike
-from ..core.runtime import no_cycle_collection
 from ..data.corpora import load_corpus
 from ..preprocessing.domains import Pair, check_domains, count_pairs, label_of, openings, pair_distance
 from .topic_changes import TopicChange, first_values, mine_topic_changes, rewritten
@@ -83,14 +91,13 @@ def _without_domains(turn: Turn, domains: Collection[str]) -> Turn:
     return replace(turn, state=state, accepted=accepted)
 
 
-def splice(name: str, parts: Sequence[Part], replace_goals: bool = True) -> Dialogue:
+def splice(name: str, parts: Sequence[Part]) -> Dialogue:
     "The `parts` one after another. A part's goal replaces any earlier one in its domain."
     turns: list[Turn] = []
     reply: Turn | None = None
     for part in parts:
         before = turns[-1] if turns else Turn()
-        if replace_goals:
-            before = _without_domains(before, openings(part.dialogue))
+        before = _without_domains(before, openings(part.dialogue))
         if change := part.change:
             turn = rewritten(change, first_values(part.dialogue.turns[: part.length]))
             state: State = (before.state or {}) | (turn.state or {})
@@ -132,11 +139,10 @@ def _weights(domains: Collection[str], later: Sequence[str], real_pairs: Counter
 
 # %% ../../nbs/api/synthesis/02_splicing.ipynb #7ed8f0eb
 class Pool:
-    "The training dialogues from which synthetic ones are made, by one `version` of the rules."
+    "The training dialogues from which synthetic ones are made."
 
-    def __init__(self, corpus: Corpus, version: int = 2) -> None:
+    def __init__(self, corpus: Corpus) -> None:
         check_domains(corpus)
-        self.version = version
         self.name = corpus.name
         self._training = corpus.labelled("train")
         self.real_pairs = count_pairs(self._training)
@@ -154,7 +160,7 @@ class Pool:
 
     @cached_property
     def topic_changes(self) -> dict[Pair, list[TopicChange]]:
-        return mine_topic_changes(self._training, self.version)
+        return mine_topic_changes(self._training)
 
     def draws(self, seed: int, sample: int, length: int) -> NDArray[np.float64]:
         "For each dialogue and each of its joints, the draws of a domain, a partner and a topic change."
@@ -192,8 +198,7 @@ def _fitting_change(pool: Pool, pair: Pair, turns: Sequence[Turn], draw: float) 
     filled = first_values(turns).keys()
     for pairs in ([pair], [other for other in changes if other[1] == pair[1]]):
         mined = [change for each in pairs for change in changes.get(each, ())]
-        plain = [change for change in mined if not change.values and pool.version == 1]
-        fitting = plain or [change for change in mined if change.values.keys() <= filled]
+        fitting = [change for change in mined if change.values.keys() <= filled]
         if fitting:
             return _pick(fitting, draw)
     return None
@@ -225,7 +230,7 @@ class Recipe(BaseModel):
                 change = _fitting_change(pool, pair, part.dialogue.turns[: part.length], draw)
                 parts[place] = replace(part, change=change)
         name = f"{last.id}-{self.method}-{sample + 1}"
-        return splice(name, parts, replace_goals=pool.version > 1), parts
+        return splice(name, parts), parts
 
 # %% ../../nbs/api/synthesis/02_splicing.ipynb #46e25868
 def make_recipe(**settings: Any) -> Recipe:
@@ -300,7 +305,7 @@ Regime = Literal["SNG", "SNG+RS", "SNG+TS", "SNG+MUL", "MUL"]
 METHODS = {"SNG+RS": "random", "SNG+TS": "targeted"}
 
 
-def in_regime(corpus: Corpus, regime: Regime, version: int = 2, **recipe: Any) -> list[Dialogue]:
+def in_regime(corpus: Corpus, regime: Regime, **recipe: Any) -> list[Dialogue]:
     "The training dialogues of a regime. The `recipe` is that of `synthesize`."
     check_domains(corpus)
     wanted = {"SNG", "MUL"}.intersection(regime.split("+"))
@@ -313,4 +318,4 @@ def in_regime(corpus: Corpus, regime: Regime, version: int = 2, **recipe: Any) -
     real = [each for each, label in labelled if label in wanted]
     if regime not in METHODS:
         return real
-    return real + _synthesized(make_recipe(method=METHODS[regime], **recipe), Pool(corpus, version))["train"]
+    return real + _synthesized(make_recipe(method=METHODS[regime], **recipe), Pool(corpus))["train"]

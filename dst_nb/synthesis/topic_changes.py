@@ -10,17 +10,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import partial
 from itertools import pairwise
 
 import regex
 
 from ..core.dialogues import Dialogue, State, Turn, domain_of
 from ..core.text import DONTCARE, find_mentions, fold, normalise
-from ..preprocessing.conversion import readings
+from ..preprocessing.augmentation import swap_turn
 from ..preprocessing.domains import Pair, openings
 from ..preprocessing.schema import YES_NO, count_values
-from ..preprocessing.swapping import swap_turn
+from ..preprocessing.slot_types import readings
 
 # %% ../../nbs/api/synthesis/01_topic_changes.ipynb #8d518cfc
 def _words(text: str) -> tuple[str, ...]:
@@ -151,21 +150,16 @@ def _is_safe(change: TopicChange, plain: set[str]) -> bool:
     return all(find_mentions(following.user, value) for value in later if normalise(value) in held)
 
 # %% ../../nbs/api/synthesis/01_topic_changes.ipynb #1f3e34fb
-def _was_safe(change: TopicChange) -> bool:
-    following = change.index + 1
-    return _without(change.dialogue.turns[following].user, _changes(change.dialogue, following)) is not None
-
-
-def mine_topic_changes(training: Sequence[Dialogue], version: int = 2) -> dict[Pair, list[TopicChange]]:
+def mine_topic_changes(training: Sequence[Dialogue]) -> dict[Pair, list[TopicChange]]:
     "The topic changes of each ordered pair of domains."
     lexicon = Lexicon(training)
-    is_safe = _was_safe if version == 1 else partial(_is_safe, plain=plain_words(training, lexicon))
+    plain = plain_words(training, lexicon)
     found = defaultdict(list)
     for dialogue in training:
         for (old, since), (new, opening) in pairwise(openings(dialogue).items()):
             for index in (opening - 1, opening):
                 change = _candidate(dialogue, index, new, lexicon) if index > since else None
-                if change and is_safe(change):
+                if change and _is_safe(change, plain):
                     found[old, new].append(change)
                     break
     return dict(found)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['History', 'CHECKPOINT_SECONDS', 'best_epoch', 'KeepBest', 'Checkpoints', 'ShowProgress', 'history_picture',
-           'LiveCurves']
+           'LiveCurves', 'Guest', 'logger_for', 'Log', 'watchers']
 
 # %% ../../nbs/api/training/03_callbacks.ipynb #a2ec19ae
 import io
@@ -14,16 +14,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from accelerate.tracking import LOGGER_TYPE_TO_CLASS, GeneralTracker, get_available_trackers
 
 from ..core.display import PALETTE, progress_bar, say
-from ..core.errors import DstError
-from ..core.files import atomic
+from ..core.errors import DstError, unknown
+from ..core.files import atomic, load_tensors, save_tensors
 from ..core.run_folder import RunFolder
-from ..models.saving import load_tensors, save_tensors
-from .loop import Callback, Trainer, TrainerState
+from .trainer import Callback, Trainer, TrainerState
 
 # %% ../../nbs/api/training/03_callbacks.ipynb #6891068a
 History = Sequence[dict[str, Any]]
@@ -186,3 +187,89 @@ class LiveCurves(Callback):
             show(self._display.Image(picture))
             self._shown = True
             self._drawn_at = time.monotonic()
+
+# %% ../../nbs/api/training/03_callbacks.ipynb #5f6962ca
+@dataclass
+class Guest(Callback):
+    "A user's `callback`, kept from changing the next update or ending the run."
+
+    callback: Callback
+
+    def _call(self, event: str, trainer: Trainer) -> None:
+        stopped = trainer.state.stopped
+        getattr(self.callback, event)(trainer)
+        trainer.network.zero_grad(set_to_none=True)
+        if trainer.state.stopped != stopped:
+            raise DstError(
+                f"The callback {type(self.callback).__name__} changed state.stopped, and the run would no "
+                "longer be that of its settings. To stop early, set `patience` or raise an exception."
+            )
+
+    def before_fit(self, trainer: Trainer) -> None:
+        self._call("before_fit", trainer)
+
+    def before_phase(self, trainer: Trainer) -> None:
+        self._call("before_phase", trainer)
+
+    def after_step(self, trainer: Trainer) -> None:
+        self._call("after_step", trainer)
+
+    def after_phase(self, trainer: Trainer) -> None:
+        self._call("after_phase", trainer)
+
+    def after_fit(self, trainer: Trainer) -> None:
+        self._call("after_fit", trainer)
+
+# %% ../../nbs/api/training/03_callbacks.ipynb #ee2b0604
+def logger_for(choice: Any, folder: Path) -> Any:
+    "One of accelerate's loggers, by its name or as it is. Nothing is written before it is started."
+    if isinstance(choice, GeneralTracker):
+        return choice
+    name = str(choice).strip().lower()
+    if name not in LOGGER_TYPE_TO_CLASS:
+        raise unknown("logger", str(choice), sorted(LOGGER_TYPE_TO_CLASS))
+    if name not in map(str, get_available_trackers()):
+        raise DstError(f"Logging with {name} needs its package. Run: pip install {name}")
+    logger_class: Any = LOGGER_TYPE_TO_CLASS[name]
+    place = {"logging_dir": str(folder)} if logger_class.requires_logging_directory else {}
+    return logger_class("dst_nb", **place)
+
+# %% ../../nbs/api/training/03_callbacks.ipynb #b7147dba
+@dataclass
+class Log(Callback):
+    "Sends the `settings` and the history to a `logger`, from the first process."
+
+    logger: Any
+    settings: Mapping[str, Any]
+
+    def before_fit(self, trainer: Trainer) -> None:
+        if trainer.processes.rank == 0:
+            self.logger.start()
+            self.logger.store_init_configuration(dict(self.settings))
+
+    def after_step(self, trainer: Trainer) -> None:
+        history = trainer.state.history
+        numbers = {name: value for name, value in history[-1].items() if name not in ("phase", "step")}
+        self.logger.log(numbers, step=len(history))
+
+    def after_fit(self, trainer: Trainer) -> None:
+        if trainer.processes.rank == 0:
+            self.logger.finish()
+
+# %% ../../nbs/api/training/03_callbacks.ipynb #10c76f3a
+def _several(given: Any) -> Sequence[Any]:
+    if given is None:
+        return []
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def watchers(callbacks: Any, log_with: Any, folder: Path, settings: Mapping[str, Any]) -> list[Callback]:
+    "What a user has asked to watch a run with: each of `callbacks` and `log_with` is none, one or a list."
+    for callback in _several(callbacks):
+        if not isinstance(callback, Callback):
+            raise DstError(
+                f"callbacks has {callback!r}. Give instances of subclasses of dst_nb.Callback, "
+                "such as callbacks=[MyCallback()]."
+            )
+    logs = [Log(logger_for(choice, folder), settings) for choice in dict.fromkeys(_several(log_with))]
+    return [*logs, *map(Guest, _several(callbacks))]

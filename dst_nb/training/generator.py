@@ -19,20 +19,19 @@ from ..core.dialogues import Corpus, Dialogue, sample_of
 from ..core.errors import DstError
 from ..core.files import PathLike, write_lines
 from ..core.run_folder import RunFolder
-from ..core.runtime import using_device
 from ..metrics.bleu import Bleu, score_replies
-from ..models.features import batches_by_length
 from ..preprocessing.domains import replies
-from .evaluation import BaseRun, evaluate_run
+from ..tracking.features import batches_by_length
+from ..tracking.settings import using_device
 from .kinds import Evaluation, InStudies, ModelKind, Rows, RunSpec, Training
-from .runs import train_model
-from .settings import FIRST_GENERATOR_PRESETS, GENERATOR_PRESETS, GeneratorRunSettings, Values
+from .runs import BaseRun, evaluate_run, train_model
+from .settings import GENERATOR_PRESETS, GeneratorRunSettings, Values
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from dst_nb.models.generator import Generator, ReplyExample, Seq2Seq
-    from dst_nb.training.loop import Callback
+    from dst_nb.training.trainer import Callback
 
 # %% ../../nbs/api/training/10_generator.ipynb #6b0bd5b9
 def _pretrained(name: str, settings: GeneratorRunSettings) -> tuple[Any, Any]:
@@ -209,7 +208,7 @@ def _length(example: "ReplyExample") -> int:
 def _build(spec: RunSpec[GeneratorRunSettings]) -> Training:
     from torch import nn
 
-    from dst_nb.training.loop import Stream, Trainer, main_phase
+    from dst_nb.training.trainer import Stream, Trainer, main_phase
 
     settings = spec.settings
     model = new_seq2seq(settings, spec.training)
@@ -252,7 +251,6 @@ class GeneratorKind(GeneratorInStudies, ModelKind[GeneratorRunSettings]):
     name = "generator"
     settings_class = GeneratorRunSettings
     presets = GENERATOR_PRESETS
-    first_presets = FIRST_GENERATOR_PRESETS
     history: ClassVar = {
         "loss": "loss {:.3f}",
         "dev_bleu": "dev BLEU {:.2f}",

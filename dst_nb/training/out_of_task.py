@@ -18,13 +18,13 @@ from typing import Any
 from filelock import FileLock
 from torch import Tensor, nn
 
+from ..core.files import load_tensors, save_tensors
 from ..data.tasks import AuxiliaryTask
 from ..models.auxiliary import AuxiliaryHead, auxiliary_examples, auxiliary_loss, auxiliary_score
 from ..models.encoder import Encoder
 from ..models.hardware import seeded
-from ..models.saving import load_tensors, save_tensors
-from .loop import Callback, Phase, Stream, Trainer, TrainerState
 from .settings import TrackerRunSettings
+from .trainer import Callback, Phase, Stream, Trainer, TrainerState
 
 # %% ../../nbs/api/training/04_out_of_task.ipynb #6d5fe5a8
 def mtl_phases(settings: TrackerRunSettings, main: Phase, auxiliary: Stream[Any]) -> list[Phase]:

@@ -4,9 +4,8 @@
 
 # %% auto #0
 __all__ = ['NAMED_SAMPLES', 'SAMPLE_SETTINGS', 'SYNTHESIS_SETTINGS', 'AnySettings', 'AUXILIARY_SETTINGS', 'SCHEME_SETTINGS',
-           'Values', 'SMALL_ENCODER', 'SCHEMA_NETWORK', 'TRACKER_PRESETS', 'GENERATOR_PRESETS', 'FIRST_TRACKER_PRESETS',
-           'FIRST_GENERATOR_PRESETS', 'DataSettings', 'TrainingSettings', 'checked', 'AuxiliarySettings',
-           'TrackerRunSettings', 'GeneratorRunSettings', 'Presets']
+           'Values', 'SMALL_ENCODER', 'SCHEMA_NETWORK', 'TRACKER_PRESETS', 'GENERATOR_PRESETS', 'DataSettings',
+           'TrainingSettings', 'checked', 'AuxiliarySettings', 'TrackerRunSettings', 'GeneratorRunSettings', 'Presets']
 
 # %% ../../nbs/api/training/01_settings.ipynb #432f500b
 import json
@@ -15,17 +14,16 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from ..core.dialogues import Corpus, domain_of, has_acts, slots_of
+from ..core.dialogues import Corpus, has_acts, slots_of
 from ..core.errors import DstError, first_fault, unknown
-from ..core.files import Before
-from ..models.saving import Precision, ReplySettings, TrackerSettings
 from ..models.starter import SHIPPED
 from ..preprocessing.schema import Schema, usual_history
 from ..synthesis.splicing import Regime
+from ..tracking.settings import Precision, ReplySettings, TrackerSettings
 
 # %% ../../nbs/api/training/01_settings.ipynb #3a374ec1
 NAMED_SAMPLES = tuple(f"multiwoz21-{percent}-percent" for percent in (1, 5, 10))
@@ -42,13 +40,13 @@ class DataSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     train_share: float = Field(1.0, gt=0, le=1, description="The share of training dialogues to use.")
-    train_dialogues: Annotated[int | None, Before(None)] = Field(
+    train_dialogues: int | None = Field(
         None, ge=1, description="Train on a sample of this many dialogues, which the seed draws."
     )
-    train_ids: Annotated[str | None, Before(None)] = Field(
+    train_ids: str | None = Field(
         None, min_length=1, description="Train on these dialogues: a file with one id a line, or a list."
     )
-    use_dev: Annotated[Literal["yes", "no", "auto"], Before("yes")] = Field(
+    use_dev: Literal["yes", "no", "auto"] = Field(
         "yes", description="Choose the epoch on dev; auto does so from 200 training dialogues on."
     )
     dev_dialogues: int | None = Field(
@@ -64,9 +62,6 @@ class DataSettings(BaseModel):
     chain: int = Field(2, ge=2, description="How many dialogues go into a synthetic one.")
     synth_seed: int = Field(
         0, ge=0, description="The seed of the synthesis, which a run's own seed does not change."
-    )
-    synthesis_version: Annotated[int, Before(1)] = Field(
-        2, ge=1, le=2, description="The rules of splicing; 1 is only for going on with older runs."
     )
 
     @field_validator("regime", mode="before")
@@ -96,7 +91,7 @@ class DataSettings(BaseModel):
 
 
 SAMPLE_SETTINGS = ("train_share", "train_dialogues", "train_ids")
-SYNTHESIS_SETTINGS = ("k", "percent_copy", "chain", "synth_seed", "synthesis_version")
+SYNTHESIS_SETTINGS = ("k", "percent_copy", "chain", "synth_seed")
 
 # %% ../../nbs/api/training/01_settings.ipynb #ed72b738
 class TrainingSettings(DataSettings):
@@ -195,7 +190,7 @@ with warnings.catch_warnings(action="ignore", category=UserWarning):
     class SchemaSettings(AuxiliarySettings):
         "The setting that gives a tracker its slots."
 
-        schema: Annotated[str | None, Before(None)] = Field(  # type: ignore[assignment]
+        schema: str | None = Field(  # type: ignore[assignment]
             None, min_length=1, description="A schema, or its file; none means the one that the labels show."
         )
 
@@ -227,7 +222,7 @@ class TrackerRunSettings(SchemaSettings, TrackerSettings):
     init_from: str | None = Field(
         None, min_length=1, description="A run whose trained encoder to start from, with new heads."
     )
-    starter: Annotated[str | None, Before(None)] = Field(
+    starter: str | None = Field(
         None, min_length=1, description="The schema network's pre-trained weights: shipped, a file or a run."
     )
     head_learning_rate: float | None = Field(
@@ -237,7 +232,7 @@ class TrackerRunSettings(SchemaSettings, TrackerSettings):
         False, description="Sum the tracker's loss over a batch; the auxiliary loss is always a mean."
     )
     freeze_embeddings: bool = Field(True, description="Leave the subword embeddings as pretrained.")
-    few_turns: Annotated[int, Before(0)] = Field(
+    few_turns: int = Field(
         0, ge=0, description="With fewer training turns than this, training is shorter and gentler."
     )
     attention_dropout: bool = Field(False, description="Keep the encoder's dropout on attention weights.")
@@ -346,7 +341,6 @@ TRACKER_PRESETS = Presets(
             "head_learning_rate": 3e-3,
             "few_turns": 500,
             "known_value_bonus": 4.0,
-            "near_spellings": False,
             "act_dropout": 0.0,
         },
         "quick": {
@@ -373,7 +367,6 @@ TRACKER_PRESETS = Presets(
             "delexicalise": True,
             "label_confirmations": False,
             "closed_lists": False,
-            "near_spellings": False,
             "value_swap": 0.0,
             "act_dropout": 0.0,
         },
@@ -396,62 +389,4 @@ GENERATOR_PRESETS = Presets(
         },
         "t5": {"pretrained": "google-t5/t5-small", "learning_rate": 5e-4, "max_length": 256},
     }
-)
-
-# %% ../../nbs/api/training/01_settings.ipynb #5149b41f
-# fmt: off
-_FIRST_COMMON: Values = {
-    "seed": 0, "epochs": 5, "min_epoch_steps": 40, "epoch_steps": None, "patience": 3, "train_share": 1.0,
-    "dev_dialogues": None, "regime": None, "k": 3, "percent_copy": 60.0, "chain": 2, "synth_seed": 0,
-    "accumulation_steps": 1, "warmup": 0.1, "weight_decay": 0.01, "max_gradient_norm": 1.0,
-    "precision": "auto",
-}
-_FIRST_TRACKER: Values = _FIRST_COMMON | {
-    "batch_size": 16, "learning_rate": 5e-5, "value_gate": True, "max_values": 256, "closed_lists": True,
-    "clear_gate": True, "context_spans": True, "history_turns": 2, "label_repeats": True,
-    "label_confirmations": True, "max_length": 180, "auxiliary_features": True, "delexicalise": False,
-    "output_dropout": 0.1, "head_dropout": 0.0, "gate_weight": 0.5, "encoder": "FacebookAI/roberta-base",
-    "init_from": None, "head_learning_rate": 1e-3, "sum_loss": False, "freeze_embeddings": True,
-    "attention_dropout": False, "slot_value_dropout": 0.0, "value_swap": 0.5, "act_dropout": 0.25,
-    "aux": None, "scheme": None, "aux_rows": None, "aux_encoding": "utf-8-sig", "shuffle_aux_labels": False,
-    "mtl_epochs": None, "itft_epochs": None, "itft_learning_rate": None, "itft_seed": None,
-}
-_FIRST_TRACKER_QUICK: Values = _FIRST_TRACKER | {
-    "epochs": 6, "encoder": "sentence-transformers/all-MiniLM-L6-v2", "learning_rate": 2e-4,
-    "head_learning_rate": 2e-3,
-}
-_FIRST_PAPER: Values = _FIRST_TRACKER | {
-    "epochs": 10, "min_epoch_steps": 0, "patience": None, "batch_size": 48, "learning_rate": 1e-4,
-    "head_learning_rate": None, "sum_loss": True, "gate_weight": 0.8, "output_dropout": 0.3,
-    "head_dropout": 0.1, "attention_dropout": True, "freeze_embeddings": False, "history_turns": None,
-    "delexicalise": True, "label_confirmations": False, "closed_lists": False, "value_swap": 0.0,
-    "act_dropout": 0.0,
-}
-_FIRST_GENERATOR: Values = _FIRST_COMMON | {
-    "batch_size": 32, "learning_rate": 2e-3, "max_length": 128, "max_reply_length": 60, "pretrained": None,
-    "layers": 2, "width": 128, "feed_forward": 256, "vocabulary": 2000, "dropout": 0.1, "alpha": 0.0,
-    "discriminator": "reversed", "domain_label": "history", "test_dialogues": None,
-}
-_FIRST_GENERATOR_QUICK: Values = _FIRST_GENERATOR | {
-    "epochs": 1, "epoch_steps": 1200, "learning_rate": 4e-3, "max_length": 64, "dropout": 0.0,
-    "dev_dialogues": 300, "test_dialogues": 300,
-}
-_FIRST_T5 = _FIRST_GENERATOR | {"pretrained": "google-t5/t5-small", "learning_rate": 5e-4, "max_length": 256}
-# fmt: on
-
-# %% ../../nbs/api/training/01_settings.ipynb #d0b1be43
-def _first_for_corpus(preset: str, corpus: Corpus) -> Values:
-    if preset != "paper":
-        domains = set(map(domain_of, slots_of(corpus["train"]))) - {""}
-        return {"history_turns": 1 if len(domains) > 1 else 0}
-    no_acts = not has_acts(corpus["train"])
-    dropout = corpus.published_settings.get("slot_value_dropout", 0.0)
-    return {"clear_gate": no_acts, "context_spans": no_acts, "slot_value_dropout": dropout}
-
-
-FIRST_TRACKER_PRESETS = Presets(
-    {"default": _FIRST_TRACKER, "quick": _FIRST_TRACKER_QUICK, "paper": _FIRST_PAPER}, _first_for_corpus
-)
-FIRST_GENERATOR_PRESETS = Presets(
-    {"default": _FIRST_GENERATOR, "quick": _FIRST_GENERATOR_QUICK, "t5": _FIRST_T5}
 )

@@ -21,7 +21,7 @@ from ..core.errors import DstError, unknown
 from ..preprocessing.domains import domains_label
 from ..studies.comparison import published_table
 from ..studies.results import Results
-from ..studies.tables import score_titles
+from ..studies.store import score_titles
 from .style import axis_label, canvas, colour_of, heading, plain, rows_of
 
 # %% ../../nbs/api/viz/04_composition.ipynb #24003a1c

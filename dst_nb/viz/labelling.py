@@ -20,9 +20,9 @@ from ..core.text import normalise
 from ..data.jsonl import dialogue_record, read_records
 from ..data.reading import Member, Reading, json_lines, located, make_state
 from ..metrics.predictions import Prediction
-from ..models.conversation import checked_value
 from ..models.tracker import Tracker
 from ..preprocessing.schema import Schema
+from ..tracking.conversation import checked_value
 from ..training.tracker import train
 
 # %% ../../nbs/api/viz/15_labelling.ipynb #5a0e8a82

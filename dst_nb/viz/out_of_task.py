@@ -18,7 +18,7 @@ from ..studies.comparison import compare_seeds, main_metric
 from ..studies.findings import on_paired_seeds
 from ..studies.grid import CONDITION
 from ..studies.results import HIGH_OOV, Results
-from ..studies.tables import score_titles
+from ..studies.store import score_titles
 from dst_nb.viz.style import (
     axis_label,
     canvas,

@@ -23,8 +23,8 @@ from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, atomic, write_lines
 from ..core.run_folder import RunFolder, StaleEvaluation
 from ..metrics.scoring import score
-from ..studies.answers import sample_note
 from ..studies.comparison import main_metric, published_table, scored_metric
+from ..studies.findings import sample_note
 from ..studies.results import Results, run_folders
 from ..training.settings import SAMPLE_SETTINGS
 from . import plots

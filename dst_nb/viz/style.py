@@ -23,10 +23,10 @@ from matplotlib.axes import Axes
 
 from ..core.display import PALETTE
 from ..core.errors import DstError, unknown
-from ..studies.answers import sample_note
+from ..studies.findings import sample_note
 from ..studies.grid import arm_name
 from ..studies.results import Results
-from ..studies.tables import score_titles
+from ..studies.store import score_titles
 
 # %% ../../nbs/api/viz/01_style.ipynb #6a05babc
 class Figure(matplotlib.figure.Figure):

@@ -21,7 +21,7 @@ from ..metrics.scores import TITLES, Scores
 from ..studies.comparison import scored_metric
 from ..studies.findings import CAVEATS, Findings
 from ..studies.results import Results
-from ..studies.tables import cell_text
+from ..studies.store import cell_text
 
 # %% ../../nbs/api/viz/08_tables.ipynb #e3ea898e
 _COUNTS = regex.compile(r"(?:^|[ _])(?:turns|seeds?|epoch|rows|rank|dialogues|ngrams)(?:$|[ _])")

@@ -25,7 +25,7 @@ from ..data.corpora import load_corpus
 from ..metrics.predictions import Prediction
 from ..metrics.scores import Scores
 from ..metrics.scoring import Predictions, on_the_same_turns, score
-from ..training.evaluation import own_corpus
+from ..training.runs import own_corpus
 from .controls import TEMPLATES, ipywidgets, panel
 
 # %% ../../nbs/api/viz/06_widgets.ipynb #18bfd3d3

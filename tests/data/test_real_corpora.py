@@ -7,9 +7,9 @@ from dst_nb.core.dialogues import has_acts
 from dst_nb.core.text import normalise_state
 from dst_nb.data.reading import MULTIWOZ_SLOTS
 from dst_nb.metrics.description import label_ceiling, oov_rates
+from dst_nb.preprocessing.augmentation import slots_to_swap
 from dst_nb.preprocessing.labels import Labeller
 from dst_nb.preprocessing.schema import learn_schema
-from dst_nb.preprocessing.swapping import slots_to_swap
 from dst_nb.training.tracker import TRACKER
 
 HELD_OUT = {"dev": (999, 7365), "test": (1000, 7372)}

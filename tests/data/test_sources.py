@@ -7,7 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 import dst_nb as dst
-from dst_nb.data.sources import SOURCES, Source
+from dst_nb.data.corpora import SOURCES, Source
 
 TURN = {"system_transcript": "", "transcript": "hello", "belief_state": []}
 CONTENT = json.dumps([{"dialogue_idx": 0, "dialogue": [TURN]}]).encode()

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dst_nb as dst
-from dst_nb.metrics.layouts import read_predictions
 from dst_nb.metrics.predictions import (
     Decision,
     Prediction,
     check_predictions_path,
+    read_predictions,
     save_predictions,
 )
 

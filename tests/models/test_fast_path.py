@@ -1,7 +1,5 @@
 """Whatever is done for speed must not change the answer."""
 
-import json
-import platform
 import subprocess
 import sys
 from copy import deepcopy
@@ -11,18 +9,17 @@ import pytest
 import torch
 
 import dst_nb as dst
+from dst_nb.core.run_folder import read_model
 from dst_nb.models import hardware
 from dst_nb.models.encoder import load_encoder
-from dst_nb.models.examples import TrainingExamples
-from dst_nb.models.features import Featuriser
 from dst_nb.models.hardware import choose_attention, round_linear, uses_bf16
-from dst_nb.models.saving import TrackerSettings, read_model
 from dst_nb.models.trippy import TripPyPredictor, load_trippy, trippy_loss
 from dst_nb.preprocessing.schema import Schema
-from dst_nb.training import loop
+from dst_nb.tracking.examples import TrainingExamples
+from dst_nb.tracking.features import Featuriser
+from dst_nb.tracking.settings import TrackerSettings
 
 native_bf16 = pytest.mark.skipif(not uses_bf16(torch.device("cpu"), "auto"), reason="needs a CPU with bf16")
-glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
 
 
 def as_tracker(network):
@@ -149,56 +146,6 @@ def test_a_torch_that_cannot_pack_gives_the_same_answer(missing, monkeypatch):
         assert torch.equal(layer(whole_numbers(4, 33).bfloat16()).float(), exact(whole_numbers(4, 33)))
 
 
-STEPS_ON_A_HELD_HEAP = """
-import resource, psutil
-from dst_nb.core.runtime import hold_heap
-
-def step():
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    [bytearray(b"x") * size for size in [10**6] * 60 + [40 * 10**6]]
-    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-
-def megabytes():
-    now = psutil.Process().memory_info()
-    return [(now.rss - start.rss) / 1e6, (now.vms - start.vms) / 1e6]
-
-{}
-start = psutil.Process().memory_info()
-owner = set()
-hold_heap(owner, 200 * 10**6)
-held, faults = megabytes(), [step(), step()]
-del owner
-print([held, faults, megabytes()])
-"""
-
-
-def on_a_held_heap(before=""):
-    return json.loads(subprocess.check_output([sys.executable, "-c", STEPS_ON_A_HELD_HEAP.format(before)]))
-
-
-@glibc
-def test_a_held_heap_is_free_until_used_then_reused_and_then_given_back():
-    (resident, reserved), (first, second), (left, _) = on_a_held_heap()
-    assert resident < 30 and reserved > 200
-    assert second < first / 10
-    assert left < 30
-
-
-@glibc
-def test_no_heap_is_held_under_a_limit_on_address_space():
-    (_, reserved), *_ = on_a_held_heap("resource.setrlimit(resource.RLIMIT_AS, (2**40, 2**40))")
-    assert reserved < 30
-
-
-@pytest.mark.parametrize(("precision", "sizes"), [("fp32", []), ("bf16", [8 * 4 * 110])])
-def test_only_training_in_bf16_holds_the_heap(precision, sizes, monkeypatch):
-    asked = []
-    monkeypatch.setenv("DST_NB_DEVICE", "cpu")
-    monkeypatch.setattr(loop, "hold_heap", lambda owner, size: asked.append(size))
-    loop.Processes(torch.nn.Linear(10, 10), precision)
-    assert asked == sizes
-
-
 @pytest.mark.skipif(torch.accelerator.is_available(), reason="only a CPU avoids fused attention")
 @pytest.mark.parametrize(("precision", "attention"), [("fp32", "sdpa"), ("bf16", "eager")])
 def test_a_cpu_avoids_fused_attention_in_bf16(tiny_encoder, precision, attention):
@@ -207,8 +154,7 @@ def test_a_cpu_avoids_fused_attention_in_bf16(tiny_encoder, precision, attention
 
 def test_the_library_leaves_the_process_settings_alone(trained):
     code = f"""
-import gc, os, torch, dst_nb as dst, dst_nb.core.runtime as allocator
-allocator.keep_freed_memory = None
+import gc, os, torch, dst_nb as dst
 state = lambda: (torch.get_num_threads(), torch.get_float32_matmul_precision(), gc.get_threshold())
 before = state()
 dst.Tracker.load({str(trained.path)!r}).conversation().update("hello")

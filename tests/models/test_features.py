@@ -8,9 +8,9 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import dst_nb as dst
 from dst_nb.core.text import word_edges
-from dst_nb.models.features import Featuriser, Tokenizer
-from dst_nb.models.saving import TrackerSettings
 from dst_nb.preprocessing.labels import Mention
+from dst_nb.tracking.features import Featuriser, Tokenizer
+from dst_nb.tracking.settings import TrackerSettings
 
 FAMILIES = {
     "sentence-transformers/all-MiniLM-L6-v2": {"hidden_size": 24, "intermediate_size": 8},

@@ -14,12 +14,17 @@ from dst_nb.core.dialogues import without_acts
 from dst_nb.core.text import DONTCARE
 from dst_nb.models.encoder import load_encoder, save_tiny_encoder
 from dst_nb.models.hardware import seeded
-from dst_nb.models.memory import Memory
-from dst_nb.models.saving import TrackerSettings
-from dst_nb.models.schema_network import SchemaNetwork
-from dst_nb.models.schema_tracker import Describer, SchemaPredictor, collate_inputs, collate_memories
-from dst_nb.models.slot_features import MarkingFeaturiser
+from dst_nb.models.schema_network import (
+    Describer,
+    SchemaNetwork,
+    SchemaPredictor,
+    collate_inputs,
+    collate_memories,
+)
 from dst_nb.models.trippy import IMPOSSIBLE
+from dst_nb.tracking.decoding import Memory
+from dst_nb.tracking.settings import TrackerSettings
+from dst_nb.tracking.slot_features import MarkingFeaturiser
 from dst_nb.training.pretraining import STARTER
 from dst_nb.training.runs import train_model
 

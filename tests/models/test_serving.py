@@ -15,7 +15,7 @@ from packaging.version import Version
 
 import dst_nb as dst
 from dst_nb.core.dialogues import without_acts
-from dst_nb.models.calibration import fit_curve, through
+from dst_nb.tracking.calibration import fit_curve, through
 
 PETS = {"slots": {"pet": {"values": ["dog", "cat"], "closed": True}, "owner": {}, "time": {"type": "time"}}}
 

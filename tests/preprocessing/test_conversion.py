@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dst_nb.preprocessing.conversion import convert, readings
+from dst_nb.preprocessing.slot_types import convert, readings
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,4 @@
-"""The labels and swapped dialogues of the demo corpus, as version 0.1.0 made them.
-
-Stored runs were trained and scored on these. A change to them needs a new recorded setting
-(`core.files.Before`) whose earlier value gives these hashes, so that stored runs keep their meaning.
-"""
+"""The labels and swapped dialogues of the demo corpus, so that no change to them goes unnoticed."""
 
 import hashlib
 import json
@@ -11,15 +7,15 @@ from random import Random
 import pytest
 
 from dst_nb.core.dialogues import fingerprint, without_acts
-from dst_nb.preprocessing.labels import Labeller
-from dst_nb.preprocessing.schema import LabelRules, learn_schema
-from dst_nb.preprocessing.swapping import (
+from dst_nb.preprocessing.augmentation import (
     find_open_slots,
     random_phrases,
     slots_to_swap,
     swap_values,
     with_unseen_values,
 )
+from dst_nb.preprocessing.labels import Labeller
+from dst_nb.preprocessing.schema import LabelRules, learn_schema
 
 
 def hash_of_labels(training, dialogues, rules):

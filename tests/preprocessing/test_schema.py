@@ -130,13 +130,10 @@ def test_a_learnt_list_closes_only_on_enough_dialogues():
     assert learn_schema(few * 2, LabelRules(closed_list_risk=None)).closed == ["pet"]
 
 
-def test_a_list_is_settled_and_loses_its_slips_only_where_new_values_are_rare():
-    usual = [saying(area, area=area) for area in AREAS] * 60
-    dialogues = [*usual, saying("center", area="center")]
-    schema = learn_schema(dialogues, LabelRules())
-    assert schema.settled == ["area"] and schema.values["area"] == AREAS
-    assert learn_schema(dialogues[-6:], LabelRules()).settled == []
-    assert "center" in learn_schema(dialogues, LabelRules(near_spellings=False)).values["area"]
+def test_a_rare_value_stays_on_the_list_however_like_a_frequent_one_it_is():
+    usual = [saying(fare, fare=fare) for fare in ("refundable", "flexible")] * 60
+    schema = learn_schema([*usual, saying("nonrefundable", fare="nonrefundable")], LabelRules())
+    assert schema.values["fare"] == ["refundable", "flexible", "nonrefundable"]
 
 
 def test_training_adds_values_to_open_lists_alone(clinic):

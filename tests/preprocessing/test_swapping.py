@@ -7,15 +7,15 @@ from dst_nb import Turn
 from dst_nb.core.dialogues import Span
 from dst_nb.core.text import normalise_state
 from dst_nb.data.demo import simulate
-from dst_nb.preprocessing.labels import Labeller, decode_labels
-from dst_nb.preprocessing.schema import LabelRules, learn_schema
-from dst_nb.preprocessing.swapping import (
+from dst_nb.preprocessing.augmentation import (
     find_open_slots,
     random_phrases,
     swap_turn,
     swap_values,
     with_unseen_values,
 )
+from dst_nb.preprocessing.labels import Labeller, decode_labels
+from dst_nb.preprocessing.schema import LabelRules, learn_schema
 
 
 def assert_decodes(dialogue, labels):

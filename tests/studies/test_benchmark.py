@@ -24,7 +24,6 @@ def one_process(monkeypatch):
         return Mock(returncode=0)
 
     monkeypatch.setattr(psutil, "Popen", start_or_serve)
-    monkeypatch.setattr(benchmark, "keep_freed_memory", lambda: None)
 
 
 def test_the_table_is_consistent_and_has_all_that_the_release_had(tiny_encoder, one_process):

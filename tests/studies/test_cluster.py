@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 import dst_nb as dst
 from dst_nb.studies import executor
-from dst_nb.studies.plans import _shard_of
-from dst_nb.studies.tables import Store
+from dst_nb.studies.grid import _shard_of
+from dst_nb.studies.store import Store
 from dst_nb.training.tracker import TRACKER
 
 

@@ -6,8 +6,9 @@ import pytest
 
 import dst_nb as dst
 from dst_nb.models import hardware
-from dst_nb.studies import estimates
-from dst_nb.training import loop, tracker
+from dst_nb.studies import executor as estimates
+from dst_nb.training import tracker
+from dst_nb.training import trainer as loop
 
 
 @pytest.fixture

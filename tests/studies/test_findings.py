@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import dst_nb as dst
-from dst_nb.studies.tables import as_text, columns_of
+from dst_nb.studies.store import as_text, columns_of
 from dst_nb.training.tracker import TRACKER
 
 MTL = {"aux": "squad", "scheme": "mtl"}

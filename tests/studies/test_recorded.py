@@ -10,13 +10,13 @@ from pydantic import Field
 
 import dst_nb as dst
 from dst_nb.data import corpora
-from dst_nb.studies import plans
+from dst_nb.studies import grid as plans
 from dst_nb.studies import study as studying
 from dst_nb.training import kinds
 from dst_nb.training.generator import GeneratorKind
-from dst_nb.training.loop import Trainer
 from dst_nb.training.settings import GeneratorRunSettings, TrackerRunSettings
 from dst_nb.training.tracker import TRACKER
+from dst_nb.training.trainer import Trainer
 
 
 @pytest.fixture

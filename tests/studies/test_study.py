@@ -9,7 +9,7 @@ import pytest
 
 import dst_nb as dst
 from dst_nb.studies import executor
-from dst_nb.training.loop import Trainer
+from dst_nb.training.trainer import Trainer
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dst_nb.core.dialogues import slots_of
-from dst_nb.models.slot_features import remembering_labels
-from dst_nb.preprocessing.labels import Labeller, LabelRules
-from dst_nb.preprocessing.schema import declared_schema, disallowed_labels, with_converted_labels
-from dst_nb.synthesis.services import services, simulate
-from dst_nb.training.views import view
+from dst_nb.preprocessing.labels import Labeller
+from dst_nb.preprocessing.schema import LabelRules, declared_schema, disallowed_labels, with_converted_labels
+from dst_nb.synthesis.simulation import services, simulate
+from dst_nb.tracking.slot_features import remembering_labels
+from dst_nb.training.pretraining import view
 
 
 def test_every_template_gives_labels_that_the_gates_can_reach():

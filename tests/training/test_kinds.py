@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 import dst_nb as dst
-from dst_nb.core.files import earlier_values
-from dst_nb.training.kinds import KINDS, all_kinds
+from dst_nb.core.files import read_record
+from dst_nb.training.kinds import KINDS, kind_named
+
+from ..release.stored import FIRST
 
 MANUAL = Path(__file__).parents[2] / "docs" / "contributing.md"
 
@@ -45,7 +47,7 @@ def test_a_third_kind_has_studies_and_reports(third_kind, tmp_path):
     assert "test accuracy" in dst.report(tmp_path / "study").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("kind", [kind for kind in all_kinds() if kind.first_presets], ids=lambda k: k.name)
-def test_each_newer_setting_says_what_stored_results_had(kind):
-    known = kind.first_presets.values("default").keys() | earlier_values(kind.settings_class).keys()
-    assert known == kind.settings_class.model_fields.keys()
+@pytest.mark.parametrize("name", ["tracker", "generator"])
+def test_a_migrated_run_has_every_setting_of_today(name):
+    record = read_record(FIRST / "stored" / name / "run.json")
+    assert record["settings"].keys() == kind_named(name).defaults.keys()

@@ -16,7 +16,7 @@ LAUNCHED = """
 import json, os, sys
 from pathlib import Path
 import dst_nb as dst
-from dst_nb.training.loop import Trainer
+from dst_nb.training.trainer import Trainer
 
 written, replace, step = [], Path.replace, Trainer.step
 Path.replace = lambda scratch, target: written.append(str(target)) or replace(scratch, target)

@@ -8,8 +8,8 @@ import torch
 
 import dst_nb as dst
 from dst_nb.data.tasks import load_task, split_tasks
-from dst_nb.training.loop import Callback, update
 from dst_nb.training.tracker import TRACKER, new_model, new_trainer
+from dst_nb.training.trainer import Callback, update
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def watch(trainer):
         updates.append({"name": stream.name, "before": before, "after": parts(trainer), **seen})
         return loss
 
-    with patch("dst_nb.training.loop.update", watched):
+    with patch("dst_nb.training.trainer.update", watched):
         trainer.fit()
     return updates
 
@@ -103,7 +103,7 @@ def test_several_tasks_take_turns_and_move_only_their_own_head(build, scheme):
             rows.extend(id(example) for _, example in stream.batch(step))
         return loss
 
-    with patch("dst_nb.training.loop.update", watched):
+    with patch("dst_nb.training.trainer.update", watched):
         trainer.fit()
     first, second, neither = [True, False], [False, True], [False, False]
     order = {"mtl": [first, neither, second, neither] * 3, "itft": [first, second] * 3 + [neither] * 6}

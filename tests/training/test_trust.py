@@ -13,10 +13,10 @@ import pytest
 from filelock import FileLock
 
 import dst_nb as dst
-from dst_nb.core import runtime
+from dst_nb.core import run_folder
 from dst_nb.core.files import write_lines
 from dst_nb.data import corpora
-from dst_nb.training import loop
+from dst_nb.training import trainer
 from dst_nb.training.settings import TrackerRunSettings
 from dst_nb.training.tracker import TRACKER, TrackerKind
 
@@ -64,7 +64,7 @@ def test_a_run_that_finishes_while_another_is_being_built_is_left_alone(train, t
         monkeypatch.setattr(TrackerKind, "build", build)
         train()
         finished.update(contents(tmp_path / "run"))
-        monkeypatch.setattr(loop, "update", None)  # any more training fails
+        monkeypatch.setattr(trainer, "update", None)  # any more training fails
         return build(*arguments)
 
     monkeypatch.setattr(TrackerKind, "build", build_slowly)
@@ -176,8 +176,8 @@ def test_a_finished_run_from_other_code_says_so_and_a_restart_keeps_it(train, tm
     before = contents(tmp_path / "run")
     with warnings.catch_warnings(action="error", category=dst.DstWarning):
         train()
-    monkeypatch.setattr(runtime, "_IMPORTED", "edited")
-    monkeypatch.setattr(runtime, "source_fingerprint", lambda _: "edited")
+    monkeypatch.setattr(run_folder, "_IMPORTED", "edited")
+    monkeypatch.setattr(run_folder, "source_fingerprint", lambda _: "edited")
     with pytest.warns(dst.DstWarning, match="trained by other code.*restart=True"):
         train()
     assert contents(tmp_path / "run") == before
@@ -190,25 +190,25 @@ def test_a_finished_run_from_other_code_says_so_and_a_restart_keeps_it(train, tm
 
 def test_a_kernel_that_still_runs_the_old_code_is_told(train, monkeypatch):
     train()
-    monkeypatch.setattr(runtime, "source_fingerprint", lambda _: "edited")
+    monkeypatch.setattr(run_folder, "source_fingerprint", lambda _: "edited")
     with pytest.warns(dst.DstWarning, match="Restart the kernel"):
         train()
 
 
 def test_the_fingerprint_follows_each_layer_that_trains(tmp_path):
     package = shutil.copytree(Path(dst.__file__).parent, tmp_path / "dst_nb")
-    seen = [runtime.source_fingerprint(package)]
+    seen = [run_folder.source_fingerprint(package)]
     for module in ("core/text.py", "preprocessing/labels.py", "models/trippy.py", "viz/report.py"):
         (package / module).write_bytes((package / module).read_bytes() + b"edited = True\n")
-        seen.append(runtime.source_fingerprint(package))
-    assert seen[0] == runtime.code_fingerprint() and len(set(seen)) == 4 and seen[-1] == seen[-2]
+        seen.append(run_folder.source_fingerprint(package))
+    assert seen[0] == run_folder.code_fingerprint() and len(set(seen)) == 4 and seen[-1] == seen[-2]
 
 
 def test_a_run_that_diverged_takes_a_lower_rate_and_keeps_the_attempt(train, tmp_path, monkeypatch):
-    backward, steps = loop.Processes.backward, iter(range(99))
+    backward, steps = trainer.Processes.backward, iter(range(99))
     with monkeypatch.context() as patch, pytest.raises(dst.DstError, match="lower learning_rate"):
         patch.setattr(
-            loop.Processes, "backward", lambda *each: backward(*each) if next(steps) < 3 else float("nan")
+            trainer.Processes, "backward", lambda *each: backward(*each) if next(steps) < 3 else float("nan")
         )
         train(learning_rate=1)
     assert train(learning_rate=1e-4).result

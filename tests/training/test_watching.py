@@ -8,7 +8,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dst_nb as dst
-from dst_nb.training import watching
+from dst_nb.training import callbacks as watching
 
 
 class Nosy(dst.Callback):

@@ -14,7 +14,7 @@ import pytest
 import dst_nb as dst
 from dst_nb.core.files import write_record
 from dst_nb.core.run_folder import StaleEvaluation
-from dst_nb.studies.tables import columns_of
+from dst_nb.studies.store import columns_of
 from dst_nb.training import kinds
 from dst_nb.training.settings import TrainingSettings
 
@@ -148,7 +148,7 @@ READER = Reader()
 
 def test_a_third_kind_of_model_gets_scores_differences_and_curves(tmp_path, monkeypatch):
     monkeypatch.setitem(kinds.KINDS, "reader", f"{__name__}:READER")
-    usual = READER.stored_defaults | {"corpus": "demo", "preset": "default", "data": "a-b", "best_epoch": 2}
+    usual = READER.defaults | {"corpus": "demo", "preset": "default", "data": "a-b", "best_epoch": 2}
     runs = pd.DataFrame(
         usual | {"run": f"{trick}{seed}", "trick": trick, "seed": seed, "test_surprise": 300 + gain * seed}
         for trick, gain in ((None, 1), ("skim", 5))
