@@ -3,7 +3,7 @@
 The names here are the public interface. Each loads on first use, so that importing needs no torch.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 from importlib import import_module
 from typing import TYPE_CHECKING

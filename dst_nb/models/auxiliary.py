@@ -88,7 +88,8 @@ class AuxiliaryHead(nn.Module):
 def auxiliary_logits(encoder: Encoder, head: AuxiliaryHead, examples: Sequence[AuxiliaryExample]) -> Tensor:
     "The head's logits for a batch of examples."
     batch = collate(encoder, [example.input for example in examples])
-    logits: Tensor = head(encoder(**batch), batch["attention_mask"])
+    tokens = encoder(**batch)
+    logits: Tensor = head(encoder.pool(tokens)[:, None] if head.classes else tokens, batch["attention_mask"])
     return logits
 
 

@@ -45,7 +45,9 @@ def longest_input(config: Any, tokenizer: Any) -> int:
 class Encoder(nn.Module):
     "A pretrained Transformer and its tokenizer."
 
-    def __init__(self, transformer: Any, tokenizer: Any, precision: Precision = "auto") -> None:
+    def __init__(
+        self, transformer: Any, tokenizer: Any, precision: Precision = "auto", pooler: bool = False
+    ) -> None:
         super().__init__()
         self.transformer = transformer
         self.tokenizer = Tokenizer(tokenizer)
@@ -54,9 +56,11 @@ class Encoder(nn.Module):
         self.width: int = transformer.config.hidden_size
         self.max_length = longest_input(transformer.config, tokenizer)
         choose_attention(transformer, self.precision)
-        # The sequence vector is the first token's, and many checkpoints have no pooler.
+        # Many checkpoints have no pooler, so we keep it apart from the Transformer.
+        pretrained = getattr(getattr(transformer, "pooler", None), "dense", None)
         if getattr(transformer, "pooler", None) is not None:
             transformer.pooler = None
+        self.pooler = (pretrained or nn.Linear(self.width, self.width)) if pooler else None
         for module in list(transformer.modules()):
             for name, child in list(module.named_children()):
                 if type(child) is nn.Dropout:
@@ -75,6 +79,10 @@ class Encoder(nn.Module):
             tokens: Tensor = self.transformer(**arguments).last_hidden_state
         return tokens.float()
 
+    def pool(self, tokens: Tensor) -> Tensor:
+        "The sequence vectors (batch, width): the first token's, through the pooler if there is one."
+        return torch.tanh(self.pooler(tokens[:, 0])) if self.pooler else tokens[:, 0]
+
     def freeze_lower_layers(self, share: float) -> None:
         "Leave the embeddings and this share of the layers as they are, which saves their gradients."
         count = self.transformer.config.num_hidden_layers
@@ -86,7 +94,7 @@ class Encoder(nn.Module):
     def stop_training(self) -> None:
         "Round the matrices to bf16 once, if that is what they compute in. Autocast would at every call."
         if uses_bf16(self.device, self.precision):
-            for module in self.modules():
+            for module in self.transformer.modules():
                 if isinstance(module, nn.Linear):
                     round_linear(module)
 
@@ -154,7 +162,9 @@ def encoder_config(name: str, attention_dropout: bool = True) -> tuple[Any, Any]
     return config, tokenizer
 
 
-def load_encoder(name: str, precision: Precision = "auto", attention_dropout: bool = True) -> Encoder:
+def load_encoder(
+    name: str, precision: Precision = "auto", attention_dropout: bool = True, pooler: bool = False
+) -> Encoder:
     "The pretrained encoder with this name on the Hugging Face Hub, or in this folder."
     config, tokenizer = encoder_config(name, attention_dropout)
     with loading_pretrained(name, f"the encoder {name!r}", _REMEDY) as source:
@@ -171,14 +181,16 @@ def load_encoder(name: str, precision: Precision = "auto", attention_dropout: bo
             f"The encoder {name} lacks {len(missing)} of its weights, such as {missing[0]}. "
             "Use a complete checkpoint."
         )
-    return Encoder(transformer, tokenizer, precision)
+    return Encoder(transformer, tokenizer, precision, pooler)
 
 
-def empty_encoder(folder: Path, precision: Precision, attention_dropout: bool = True) -> Encoder:
+def empty_encoder(
+    folder: Path, precision: Precision, attention_dropout: bool = True, pooler: bool = False
+) -> Encoder:
     "An encoder of the shape that a saved tracker has, for its weights to be loaded into."
     config, tokenizer = encoder_config(str(folder), attention_dropout)
     with quiet_transformers(), seeded("load"):
-        return Encoder(AutoModel.from_config(config, trust_remote_code=False), tokenizer, precision)
+        return Encoder(AutoModel.from_config(config, trust_remote_code=False), tokenizer, precision, pooler)
 
 # %% ../../nbs/api/models/02_encoder.ipynb #373dc01b
 @cache

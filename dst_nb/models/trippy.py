@@ -102,10 +102,12 @@ class TripPy(nn.Module):
         self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         "The sequence vectors, and the logits of spans and values: all that depends on the text alone."
-        tokens = self.output_dropout(self.encoder(input_ids, attention_mask, token_type_ids))
+        encoded = self.encoder(input_ids, attention_mask, token_type_ids)
+        tokens = self.output_dropout(encoded)
+        sequence = self.output_dropout(self.encoder.pool(encoded)) if self.settings.pooler else tokens[:, 0]
         spans = self.head_dropout(self.spans(tokens))  # batch, length, 2 x slots
         spans = spans.masked_fill(attention_mask[:, :, None] == 0, IMPOSSIBLE)
-        return tokens[:, 0], spans.transpose(1, 2).unflatten(1, (-1, 2)), self.values(tokens[:, 0])
+        return sequence, spans.transpose(1, 2).unflatten(1, (-1, 2)), self.values(sequence)
 
     def decide(self, sequence: Tensor, informed: Tensor, filled: Tensor) -> tuple[Tensor, Tensor]:
         "The logits of gates and references. `informed` and `filled` are flags of (batch, slots)."
@@ -233,7 +235,7 @@ def load_trippy(folder: Path, schema: Schema, settings: TrackerSettings, device:
     target = choose_device(device)
     weights, _ = load_tensors(folder / "model.safetensors")
     with loading_model(folder, "tracker"), seeded("load"):
-        network = TripPy(empty_encoder(folder, settings.precision), schema, settings)
+        network = TripPy(empty_encoder(folder, settings.precision, pooler=settings.pooler), schema, settings)
         network.load_state_dict(weights)
     move_to(network, target)
     network.encoder.stop_training()

@@ -109,6 +109,7 @@ class LabelRules(BaseModel):
         0.03, gt=0, le=1, description="A learnt list stays open if a new value is likelier than this."
     )
     clear_gate: bool = Field(True, description="May empty a slot.")
+    refer_gate: bool = Field(True, description="May copy another slot with which it shares training values.")
     context_spans: bool = Field(True, description="May copy from the system's utterance and the history.")
     history_turns: int | None = Field(
         2, ge=0, description="Earlier turns in the input; none means all that fit."
@@ -291,7 +292,7 @@ def _completed(given: Schema, counts: Mapping[str, Counter[str]], most: int) -> 
     for slot in given.slots:
         learnt = [] if slot in given.closed or slot in given.private else counts[slot].most_common(most)
         values[slot] = _distinct(slot, [*given.values[slot], *(value for value, _ in learnt)])
-    return replace(given, values=values, sources=_sources(counts, given.slots))
+    return replace(given, values=values)
 
 
 def learn_schema(dialogues: Sequence[Dialogue], rules: LabelRules, given: Schema | None = None) -> Schema:
@@ -299,15 +300,16 @@ def learn_schema(dialogues: Sequence[Dialogue], rules: LabelRules, given: Schema
     most = rules.max_values if rules.value_gate else 0
     slots = given.slots if given else slots_of(dialogues)
     counts = count_values(with_converted_labels(each, given) if given else each for each in dialogues)
+    sources = _sources(counts, slots) if rules.refer_gate else {slot: [] for slot in slots}
     if given:
-        return _completed(given, counts, most)
+        return replace(_completed(given, counts, most), sources=sources)
     short = {slot for slot in slots if rules.closed_lists and 1 < len(counts[slot]) < min(MANY_VALUES, most)}
     if rules.closed_list_risk is not None:
         short = {slot for slot in short if chance_of_new_value(counts[slot]) <= rules.closed_list_risk}
     return Schema(
         slots,
         values={slot: [value for value, _ in counts[slot].most_common(most)] for slot in slots},
-        sources=_sources(counts, slots),
+        sources=sources,
         closed=[slot for slot, share in paraphrased_shares(dialogues, short).items() if share >= 0.02],
     )
 

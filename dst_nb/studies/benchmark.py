@@ -45,7 +45,7 @@ def _recipes(corpus: Corpus, changes: dict[str, Any]) -> dict[str, TrackerRunSet
         raise DstError("The benchmark times the tracker alone. Leave out `aux` and `scheme`.")
     same_model = {"encoder": ours.encoder, "max_length": ours.max_length, "precision": "fp32"}
     return {
-        "reference": TRACKER.settings("paper", same_model, corpus),
+        "reference": TRACKER.settings("paper", same_model | {"accumulation_steps": 1}, corpus),
         "default": ours,
         "whole_history": ours.model_copy(update={"history_turns": None}),
     }

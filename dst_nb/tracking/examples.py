@@ -4,18 +4,18 @@
 
 # %% auto #0
 __all__ = ['NO_TARGET', 'KEPT_DONTCARE', 'NO_UPDATE', 'Target', 'make_target', 'TurnExample', 'window_targets', 'kept_targets',
-           'turn_examples', 'hide_values', 'TrainingExamples']
+           'with_history_targets', 'turn_examples', 'hide_values', 'TrainingExamples']
 
 # %% ../../nbs/api/tracking/03_examples.ipynb #6c2b8474
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
 
 from ..core.dialogues import Dialogue, State, has_acts, in_groups, no_cycle_collection, without_acts
 from ..core.text import DONTCARE, normalise_state
 from ..preprocessing.augmentation import random_phrases, slots_of_names, slots_to_swap, swap_values
-from ..preprocessing.labels import GATES, Labeller, Update
+from ..preprocessing.labels import GATES, Labeller, Mention, Update
 from ..preprocessing.schema import Schema
 from .features import Featuriser, Input, Window, plain_words
 
@@ -58,6 +58,7 @@ class TurnExample:
     targets: dict[str, Target]
     informed: tuple[str, ...]
     filled: tuple[str, ...]
+    mentions: Sequence[tuple[int, int]] = field(default=(), kw_only=True)  # the user's values in the history
 
 
 def window_targets(
@@ -84,7 +85,20 @@ def kept_targets(before: State, after: State, schema: Schema) -> dict[str, Targe
                 found[slot] = NO_UPDATE._replace(kept=kept)
     return found
 
+# %% ../../nbs/api/tracking/03_examples.ipynb #bd072c45
+def with_history_targets(
+    example: TurnExample, window: Window, said: Sequence[tuple[str, Mention]]
+) -> TurnExample:
+    "The example with targets for the mentions that the user has `said` before, of which the latest is last."
+    found = [(slot, positions) for slot, mention in said if (positions := window.positions(mention))]
+    targets = dict(example.targets)
+    for slot, (start, end) in dict(found).items():
+        target = targets.get(slot, NO_UPDATE)
+        if target.start == NO_TARGET and target.gate != NO_TARGET:
+            targets[slot] = target._replace(start=start, end=end)
+    return replace(example, targets=targets, mentions=[positions for _, positions in found])
 
+# %% ../../nbs/api/tracking/03_examples.ipynb #84ce5230
 @no_cycle_collection()
 def turn_examples(
     featuriser: Featuriser, schema: Schema, dialogues: Sequence[Dialogue]
@@ -98,13 +112,19 @@ def turn_examples(
             turns = []
             filled: tuple[str, ...] = ()
             before: State = {}
+            said: list[tuple[str, Mention]] = []
             for index, (turn, labels) in enumerate(zip(dialogue.turns, labeller(dialogue), strict=True)):
                 windows = featuriser.turn(tokenised, index)
                 informed = tuple(turn.informed or ())
                 pairs = zip(windows, window_targets(windows, labels, schema), strict=True)
                 after = normalise_state(turn.state or {}) if featuriser.settings.lenient_repeats else {}
                 kept = kept_targets(before, after, schema)
-                turns.append([TurnExample(each.input, kept | own, informed, filled) for each, own in pairs])
+                made = [TurnExample(each.input, kept | own, informed, filled) for each, own in pairs]
+                if featuriser.settings.history_targets:
+                    made = [with_history_targets(*pair, said) for pair in zip(made, windows, strict=True)]
+                    mentions = ((slot, each.mention) for slot, each in labels.items() if each.gate == "span")
+                    said += [(slot, each) for slot, each in mentions if each and each.speaker == "user"]
+                turns.append(made)
                 before = after
                 filled = tuple(turn.state or ())
             found.append(turns)
@@ -114,11 +134,11 @@ def turn_examples(
 def hide_values(example: TurnExample, rate: float, unknown_id: int, random: Random) -> TurnExample:
     "The example with each subword of a copied value made unknown, with probability `rate`."
     ids = list(example.input.ids)
-    for target in example.targets.values():
-        if target.gate == GATES.index("span"):
-            for position in range(target.start, target.end + 1):
-                if random.random() < rate:
-                    ids[position] = unknown_id
+    copied = [(each.start, each.end) for each in example.targets.values() if each.gate == GATES.index("span")]
+    for first, last in [*copied, *(each for each in example.mentions if each not in copied)]:
+        for position in range(first, last + 1):
+            if random.random() < rate:
+                ids[position] = unknown_id
     return replace(example, input=replace(example.input, ids=ids))
 
 # %% ../../nbs/api/tracking/03_examples.ipynb #efdd179e

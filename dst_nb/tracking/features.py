@@ -215,6 +215,7 @@ class Piece:
     first: int
     length: int
     position: int
+    copyable: bool = True  # if not, it only holds targets
 
     def positions(self, start: int, end: int) -> tuple[int, int] | None:
         "Where a stretch of the utterance's characters starts and ends in the input, if all of it is there."
@@ -257,7 +258,7 @@ class Window:
         "The best valid span: start before end, inside one utterance and on word boundaries."
         best = None
         best_score = -np.inf
-        for piece in self.pieces:
+        for piece in (each for each in self.pieces if each.copyable):
             score, start, end = best_span(starts, ends, piece)
             if score > best_score:
                 best = Mention(piece.turn, piece.speaker, start, end)
@@ -279,12 +280,23 @@ def window_starts(total: int, length: int) -> list[int]:
     return [*range(0, total - length, max(1, length // 2)), total - length]
 
 # %% ../../nbs/api/tracking/02_features.ipynb #b554ecb2
-def _hide_offers(turn: Turn, system: Subwords, unknown_id: int) -> None:
-    for slot, value in (turn.informed or {}).items():
-        for start, end in find_mentions(turn.system, value, slot):
-            if tokens := system.covering(start, end):
-                for number in range(tokens[0], tokens[1] + 1):
-                    system.ids[number] = unknown_id
+def _delexicalised(turn: Turn, system: Subwords, unknown_id: int, by_words: bool) -> Subwords:
+    offers = (turn.informed or {}).items()
+    places = [place for slot, value in offers for place in find_mentions(turn.system, value, slot)]
+    if by_words and turn.informed is not None:  # the system's spans are a part of its acts
+        places += [(span.start, span.end) for span in turn.spans if span.speaker == "system"]
+    covered = filter(None, (system.covering(*place) for place in places))
+    hidden = {number for first, last in covered for number in range(first, last + 1)}
+    ids: list[int] = []
+    offsets: list[tuple[int, int]] = []
+    for number, (token, (start, end)) in enumerate(zip(system.ids, system.offsets, strict=True)):
+        is_same_word = number and system.stretches[number - 1][1] == system.stretches[number][0]
+        if by_words and is_same_word and {number - 1, number} <= hidden:
+            offsets[-1] = (offsets[-1][0], end)
+        else:
+            ids.append(unknown_id if number in hidden else token)
+            offsets.append((start, end))
+    return Subwords(system.text, ids, offsets)
 
 # %% ../../nbs/api/tracking/02_features.ipynb #b3320732
 Utterances = dict[Speaker, Subwords]
@@ -302,8 +314,8 @@ class Featuriser:
         users = self.tokenizer([turn.user for turn in turns], self.settings.lower_case)
         systems = self.tokenizer([turn.system for turn in turns], self.settings.lower_case)
         if self.settings.delexicalise:
-            for turn, system in zip(turns, systems, strict=True):
-                _hide_offers(turn, system, self.tokenizer.unknown_id)
+            how = (self.tokenizer.unknown_id, self.settings.delexicalise_words)
+            systems = [_delexicalised(*pair, *how) for pair in zip(turns, systems, strict=True)]
         return [{"user": user, "system": system} for user, system in zip(users, systems, strict=True)]
 
     @property
@@ -351,8 +363,9 @@ def _window(
         part = min(number, 2)
         first = firsts[part] if part < 2 else 0
         length = lengths[part] if part < 2 else min(len(subwords.ids), room)
-        if length and (part == 0 or settings.context_spans):
-            pieces.append((part, Piece(turn, speaker, subwords, first, length, len(parts[part]))))
+        copyable = part == 0 or settings.context_spans
+        if length and (copyable or settings.history_targets):
+            pieces.append((part, Piece(turn, speaker, subwords, first, length, len(parts[part]), copyable)))
         parts[part] += subwords.ids[first : first + length]
         room -= length
         if room == 0:

@@ -45,6 +45,13 @@ class TrackerSettings(LabelRules):
     delexicalise: bool = Field(
         False, description="Offered values become the unknown token in system utterances."
     )
+    delexicalise_words: bool = Field(
+        False, description="That covers every value that the system names, with one unknown token a word."
+    )
+    history_targets: bool = Field(
+        False, description="The span head also learns the user's latest mention in the history."
+    )
+    pooler: bool = Field(False, description="The sequence vector goes through the encoder's tanh pooler.")
     output_dropout: float = Field(0.1, ge=0, lt=1, description="Dropout on the encoder's output.")
     head_dropout: float = Field(0.0, ge=0, lt=1, description="Dropout on the heads' logits.")
     gate_weight: float = Field(0.5, gt=0, lt=1, description="The gates' share of the loss.")

@@ -120,7 +120,16 @@ def with_tasks(
         examples = partial(_at_every_pass, train)
         loss = partial(auxiliary_loss, encoder, head)
         streams.append(
-            Stream(task.name, len(train), settings.batch_size, seed, examples, loss, column="aux_loss")
+            Stream(
+                task.name,
+                len(train),
+                settings.batch_size,
+                seed,
+                examples,
+                loss,
+                column="aux_loss",
+                group_by_length=settings.group_by_length,
+            )
         )
         scorers[task.name] = partial(auxiliary_score, encoder, head, dev)
     stream = mixed(streams, settings.scheme)

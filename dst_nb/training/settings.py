@@ -18,10 +18,11 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from ..core.dialogues import Corpus, has_acts, slots_of
+from ..core.dialogues import Corpus, has_acts, labelled_part, sample_of, slots_of
 from ..core.errors import DstError, first_fault, unknown
 from ..models.starter import SHIPPED
-from ..preprocessing.schema import Schema, usual_history
+from ..preprocessing.labels import Labeller
+from ..preprocessing.schema import LabelRules, Schema, learn_schema, usual_history
 from ..synthesis.splicing import Regime
 from ..tracking.settings import Precision, ReplySettings, TrackerSettings
 
@@ -107,6 +108,9 @@ class TrainingSettings(DataSettings):
     )
     patience: int | None = Field(3, ge=1, description="Stop after this many epochs below the best dev score.")
     batch_size: int = Field(16, ge=1, description="Examples in an update, over all processes.")
+    group_by_length: bool = Field(
+        True, description="A batch holds inputs of like length, which saves padding."
+    )
     accumulation_steps: int = Field(
         1, ge=1, description="Split each batch into this many parts, to save memory."
     )
@@ -321,7 +325,16 @@ def _tracker_for_corpus(preset: str, corpus: Corpus) -> Values:
     if preset != "paper":
         return {"history_turns": usual_history(slots_of(corpus["train"]))}
     no_acts = not has_acts(corpus["train"])
-    return {"clear_gate": no_acts, "context_spans": no_acts, **corpus.published_settings}
+    values = {"clear_gate": no_acts, "context_spans": no_acts}
+    rules = LabelRules(**values, history_turns=None, closed_lists=False)
+    dialogues = sample_of(labelled_part(corpus["train"]), 1000)
+    labeller = Labeller(learn_schema(dialogues, rules), rules)
+    used = {update.gate for each in dialogues for labels in labeller(each) for update in labels.values()}
+    return values | {
+        "value_gate": "value" in used,
+        "refer_gate": "refer" in used,
+        **corpus.published_settings,
+    }
 
 
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -365,7 +378,11 @@ TRACKER_PRESETS = Presets(
             "history_turns": None,
             "long_utterances": "cut",
             "delexicalise": True,
-            "label_confirmations": False,
+            "delexicalise_words": True,
+            "history_targets": True,
+            "pooler": True,
+            "group_by_length": False,
+            "accumulation_steps": 4,
             "closed_lists": False,
             "value_swap": 0.0,
             "act_dropout": 0.0,

@@ -55,8 +55,11 @@ def _trained_encoder(run: Path, settings: TrackerRunSettings) -> "Encoder":
 
     folder = model_folder(run, "tracker")
     read_model(folder, "tracker")
-    encoder = empty_encoder(folder, settings.precision, settings.attention_dropout)
+    encoder = empty_encoder(folder, settings.precision, settings.attention_dropout, settings.pooler)
     weights, _ = load_tensors(folder / "model.safetensors")
+    weights = {
+        f"encoder.{name}": new for name, new in encoder.state_dict().items() if name.startswith("pooler.")
+    } | weights
     encoder.load_state_dict({name: weights[f"encoder.{name}"] for name in encoder.state_dict()})
     return encoder
 
@@ -69,7 +72,9 @@ def _new_encoder(settings: TrackerRunSettings) -> "Encoder":
         if settings.init_from:
             encoder = _trained_encoder(Path(settings.init_from), settings)
         else:
-            encoder = load_encoder(settings.encoder, settings.precision, settings.attention_dropout)
+            encoder = load_encoder(
+                settings.encoder, settings.precision, settings.attention_dropout, settings.pooler
+            )
     settings.check_length(encoder.max_length)
     encoder.transformer.get_input_embeddings().requires_grad_(not settings.freeze_embeddings)
     return encoder

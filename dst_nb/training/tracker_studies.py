@@ -41,6 +41,7 @@ def baseline_and_rival(changes: Values) -> list[Values]:
 _OF_FIRST_PHASE = {"encoder", "aux", "itft_epochs", "itft_learning_rate", "head_learning_rate", "warmup"}
 _OF_FIRST_PHASE |= {"weight_decay", "max_gradient_norm", "batch_size", "accumulation_steps", "max_length"}
 _OF_FIRST_PHASE |= {"freeze_embeddings", "attention_dropout", "output_dropout", "precision"}
+_OF_FIRST_PHASE |= {"pooler", "group_by_length"}
 
 
 def first_phase_name(spec: RunSpec[TrackerRunSettings]) -> str:

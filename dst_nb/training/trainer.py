@@ -12,7 +12,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import ceil
 from random import Random
@@ -29,10 +29,12 @@ from ..tracking.settings import Precision, asked_device
 from .settings import TrainingSettings
 
 # %% ../../nbs/api/training/02_trainer.ipynb #5fc9fa72
-def shuffled_batches(lengths: Sequence[int], batch_size: int, random: Random) -> list[list[int]]:
-    "The numbers of all examples, in random batches of like length."
+def shuffled_batches(
+    lengths: Sequence[int], batch_size: int, random: Random, group_by_length: bool = True
+) -> list[list[int]]:
+    "The numbers of all examples, in random batches. Each is sorted, so its parts need little padding."
     order = random.sample(range(len(lengths)), len(lengths))
-    pool = 20 * batch_size
+    pool = (20 if group_by_length else 1) * batch_size
     batches = []
     for at in range(0, len(order), pool):
         alike = sorted(order[at : at + pool], key=lengths.__getitem__)
@@ -62,6 +64,7 @@ class Stream(Generic[Example]):
     length: Callable[[Example], int] = input_length
     summed: bool = False  # whether a batch's gradient is of the sum, and not of the mean
     column: str = "loss"  # where the history keeps the loss
+    group_by_length: bool = True
 
     def __post_init__(self) -> None:
         self.batches_per_pass = ceil(self.size / self.batch_size)
@@ -74,7 +77,9 @@ class Stream(Generic[Example]):
         if wanted != self._pass:
             random = Random(f"{self.seed} {self.name} {wanted}")
             examples = self.examples(random)
-            batches = shuffled_batches([self.length(each) for each in examples], self.batch_size, random)
+            batches = shuffled_batches(
+                [self.length(each) for each in examples], self.batch_size, random, self.group_by_length
+            )
             self._batches = [[examples[index] for index in batch] for batch in batches]
             self._pass = wanted
         return self._batches[place]
@@ -122,6 +127,7 @@ def main_phase(settings: TrainingSettings, stream: Stream[Any], head_rate: float
     passes = max(1, ceil(settings.min_epoch_steps / stream.batches_per_pass))
     steps = settings.epoch_steps or passes * stream.batches_per_pass
     rate = settings.learning_rate
+    stream = replace(stream, group_by_length=settings.group_by_length)
     return Phase(stream.name, stream, settings.epochs, steps, rate, head_rate or rate, settings.warmup)
 
 # %% ../../nbs/api/training/02_trainer.ipynb #40bddfae
