@@ -117,7 +117,7 @@ class Results:
         self.failures = dict(failures)
         self._kind = kind
         self._written = written
-        self._set_runs(with_conditions(parsed(written["runs"][columns_of(kind)["runs"]], kind), kind))
+        self._set_runs(with_conditions(parsed(written["runs"], kind), kind))
         finished = set(self.runs["run"])
         self.missing = [name for name in planned if name not in finished]
 
