@@ -9,6 +9,7 @@ __all__ = ['TITLES', 'FGA_DECAY', 'RATIOS', 'GroupOf', 'judged', 'reliability', 
 # %% ../../nbs/api/metrics/04_scores.ipynb #857bebf9
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from math import exp, nan
 from typing import Any
@@ -23,6 +24,7 @@ from .mistakes import Compared, Known, Variants, compared, find_mistakes, novelt
 from .predictions import Prediction
 from .significance import interval, paired_bootstrap, resampled
 from ..preprocessing.domains import MOST_DOMAINS
+from ..preprocessing.schema import Schema, converted
 
 # %% ../../nbs/api/metrics/04_scores.ipynb #aa1a7d1d
 def judged(predictions: Sequence[Prediction], turns: Sequence[Compared], of: str) -> pd.DataFrame:
@@ -401,10 +403,20 @@ def score_predictions(
     known_values: Known | None = None,
     dialogues: Mapping[str, Dialogue] | None = None,
     exact: bool = False,
+    schema: Schema | None = None,
 ) -> Scores:
     "Score predictions over the `slots` and any others in their gold. `variants` add a lenient score."
     if not predictions:
         raise DstError("There are no turns to score.")
+    if schema is not None and not exact:
+        predictions = [
+            replace(
+                each,
+                predicted=converted(each.predicted, schema),
+                gold=each.gold and converted(each.gold, schema),
+            )
+            for each in predictions
+        ]
     scores = Scores(predictions, slots, title, slot_count, None, known_values, dialogues, exact)
     if not any(each.gold for each in predictions):
         warn(
