@@ -46,7 +46,8 @@ DONTCARE = "dontcare"
 _DONTCARE_SPELLINGS = {DONTCARE, "dont care", "don't care", "do n't care", "do not care", "dont_care"}
 _UNFILLED_SPELLINGS = {"", "none", "not mentioned"}
 _YES_NO = {"true": "yes", "false": "no"}
-SPELLINGS = {"hotel-parking": _YES_NO, "hotel-internet": _YES_NO, "hotel-type": {"guest house": "guesthouse"}}
+_HOTEL_TYPES = {"guest house": "guesthouse", "false": "guesthouse", "true": "hotel"}
+SPELLINGS = {"hotel-parking": _YES_NO, "hotel-internet": _YES_NO, "hotel-type": _HOTEL_TYPES}
 
 
 @lru_cache(maxsize=1 << 16)

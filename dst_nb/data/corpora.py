@@ -306,7 +306,8 @@ def load_corpus(
     reader_version: int = READER_VERSION,
     columns: Mapping[str, str] | None = None,
     slots: Iterable[str] | None = None,
-    carry_forward: bool = False,
+    speakers: Mapping[str, str] | None = None,
+    carry_forward: bool | None = None,
     blank_unlabelled: bool = False,
 ) -> Corpus:
     """Load a corpus by name, from a file, a folder or a zip, or from data in memory.
@@ -324,7 +325,8 @@ def load_corpus(
     if isinstance(source, str) and source == "demo":
         return demo_corpus(reader_version)
     options: dict[str, Any] = {"columns": given_roles(columns or {}), "slots": list(slots or ())}
-    options |= {"carry_forward": carry_forward, "blank_unlabelled": blank_unlabelled}
+    options |= {"speakers": dict(speakers or {}), "carry_forward": carry_forward}
+    options |= {"blank_unlabelled": blank_unlabelled}
     reading = Reading(reader_version, options={name: value for name, value in options.items() if value})
     path = address = None
     if isinstance(source, str | os.PathLike):
