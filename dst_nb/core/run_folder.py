@@ -78,6 +78,12 @@ class RunFolder:
             return None
         return {slot: set(values) for slot, values in read_record(self.values, "values")["values"].items()}
 
+    def schema_fields(self) -> dict[str, Any] | None:
+        "The fields of the run's `Schema`, with its types and private slots, if it has one."
+        files = (self.model / "tracker.json", self.values)
+        schemas = (read_record(file).get("schema") for file in files if file.is_file())
+        return next(filter(None, schemas), None)
+
     def scores(self, name: str) -> Path:
         "The record of the evaluation `name`."
         return self.path / "scores" / f"{name}.json"
