@@ -331,7 +331,7 @@ def on_the_same_turns(first: Scores, second: Scores, common: bool) -> tuple[Scor
             f"The gold states of {place} differ on {differing:,} turns. "
             "Name one `corpus` (--corpus) for both."
         )
-    count = max(first.slot_count, second.slot_count) or None
+    count = max(first.slot_count or 0, second.slot_count or 0) or None
     their_dialogues = {new: second.dialogues[old] for old, new in _spellings(second.dialogues, ids).items()}
 
     def again(turns: list[Prediction], known: Known | None, dialogues: Mapping[str, Dialogue]) -> Scores:
