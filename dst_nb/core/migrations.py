@@ -58,8 +58,9 @@ def _from_1(record: dict[str, Any]) -> dict[str, Any]:
         kept = _added(record["settings"])
         if record["preset"] == "paper":
             kept["label_confirmations"] = False
-        corpus = {"options": {}} | record["corpus"]
-        return {"model": "tracker", "preset_values": kept, **record, "corpus": corpus}
+        corpus = {"options": {}, "release": None} | record["corpus"]
+        record = record | {"corpus": corpus, "hardware": {"processes": 1} | record.get("hardware", {})}
+        return {"model": "tracker", "preset_values": kept, "code": None, "encoder_digest": None} | record
     if "settings" in record:  # a model
         return {"files": dict.fromkeys(_MODEL_FILES)} | record
     if "failures" in record:  # a study
@@ -103,6 +104,6 @@ def migrate(record: Mapping[str, Any], place: object = "This") -> dict[str, Any]
 # %% ../../nbs/api/core/04_migrations.ipynb #2b379fb1
 def migrate_table(cells: "pd.DataFrame") -> "pd.DataFrame":
     "The written cells of a table of runs, with a value for every setting."
-    added = {name: "" if value is None else str(value) for name, value in _added(list(cells)).items()}
+    added = {name: "" if value is None else str(value) for name, value in _added(list(cells.columns)).items()}
     removed = {name: cells[name].replace("", str(value)) for name, value in _REMOVED.items() if name in cells}
     return cells.assign(**added, **removed)

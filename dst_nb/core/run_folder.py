@@ -19,10 +19,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from .errors import CannotWrite, DstError, warn
-from .files import atomic, file_digest, read_record, write_record
+from .files import atomic, file_digest, locked, read_record, write_record
 
 # %% ../../nbs/api/core/07_run_folder.ipynb #ecb754cf
 OUTPUTS = ("predictions", "replies", "outputs")  # of states, of replies, and of any other kind of model
@@ -72,6 +70,11 @@ class RunFolder:
         "The name of the kind of model that the run trains."
         return str(self.read()["model"])
 
+    def code_fingerprints(self) -> list[str | None]:
+        "The code that began the run, and that of each resumption on record. `None` means unknown."
+        record = self.read()
+        return [each["code"] for each in [record, *record.get("resumed", [])]]
+
     def known_values(self) -> dict[str, set[str]] | None:
         "The training values of each slot, if this is a run that has them."
         if not self.values.is_file() or not self.record.is_file():
@@ -99,27 +102,13 @@ class RunFolder:
 
 # %% ../../nbs/api/core/07_run_folder.ipynb #eee47aae
 @contextmanager
-def _locked(folder: Path, wait: bool) -> Iterator[None]:
-    lock = FileLock(folder / ".lock", blocking=wait)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise DstError(
-            f"Another process is training in {folder}. Wait for it, or choose another `out` folder."
-        ) from error
-    except OSError as error:
-        raise CannotWrite(f"Cannot write to {folder}: {error.strerror}. Check its permissions.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextmanager
 def claimed(folder: RunFolder) -> Iterator[None]:
     "Hold the folder for this process to train in."
-    with _locked(folder.path, wait=False):
+    with locked(folder.path / ".lock", wait=False) as is_held:
+        if not is_held:
+            raise DstError(
+                f"Another process is training in {folder.path}. Wait for it, or choose another `out` folder."
+            )
         ours = (folder.record, folder.values, folder.history, folder.checkpoint, folder.result)
         leftovers = [scratch for file in ours for scratch in folder.path.glob(f".{file.name}*.partial")]
         leftovers += folder.model.glob(".*.partial")
@@ -158,7 +147,7 @@ def save_evaluation(
 ) -> None:
     "Save a `record`, which has a `fingerprint` and a `model_digest`, and `write` its outputs in `place`."
     outputs = folder.path / place / f"{name}.jsonl"
-    with _locked(folder.scores(name).parent, wait=True):
+    with locked(folder.scores(name).parent / ".lock"):
         _keep_other_data(folder, name, record["fingerprint"])
         write(outputs)
         files = {place: f"{place}/{name}.jsonl", "outputs_digest": file_digest(outputs)}

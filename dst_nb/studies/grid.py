@@ -92,11 +92,12 @@ def read_axes(given: Mapping[str, Any], kind: ModelKind[Any]) -> dict[str, list[
 # %% ../../nbs/api/studies/02_grid.ipynb #bbb22a4b
 @dataclass(frozen=True)
 class Point:
-    "One run of a grid: a corpus, a preset and the changes to it."
+    "One run of a grid: a corpus, a preset and the changes to it. `grid` is the grid's name, if it has one."
 
     corpus: Any
     preset: str
     changes: dict[str, Any]
+    grid: str = ""
 
 
 def settings_today(point: Point, kind: ModelKind[Any]) -> dict[str, Any]:
@@ -165,7 +166,7 @@ def make_specs(
         if key not in seedless:
             seedless[key] = make_spec(kind, point.corpus, point.preset, point.changes, values)
         spec = with_settings(seedless[key], seed=settings.seed)
-        specs.setdefault(run_name(spec), spec)
+        specs.setdefault(run_name(spec), replace(spec, grid=point.grid))
     return specs
 
 # %% ../../nbs/api/studies/02_grid.ipynb #10d5b045
@@ -231,18 +232,14 @@ def setup_settings(kind: ModelKind[Any]) -> list[str]:
     return [name for name in names if name not in ("seed", *kind.treatment_settings)]
 
 
-def _setups(runs: pd.DataFrame, kind: ModelKind[Any], without: Sequence[str] = ()) -> "pd.Series[str]":
-    setup = runs["corpus"]
-    if kind.model_setting is None:
-        setup = setup + f", {kind.name}"
-    elif kind.model_setting not in without:
-        setup = setup + ", " + runs[kind.model_setting].map(lambda name: PurePath(name).name or kind.name)
+def _with_differences(
+    runs: pd.DataFrame, setup: "pd.Series[str]", kind: ModelKind[Any], without: Sequence[str]
+) -> "pd.Series[str]":
+    "The labels in `setup`, extended until runs with different setups have different labels."
     others = [name for name in kind.defaults if name != "accumulation_steps"]
     settings = [name for name in setup_settings(kind) if name not in (*without, "accumulation_steps")]
-    if runs.duplicated(
-        ["corpus", "data", *others]
-    ).any():  # these tell runs apart only where nothing else does
-        known = {*columns_of(kind)["runs"], *CONDITION}
+    if runs.duplicated(["corpus", "data", *others]).any():
+        known = {*columns_of(kind)["runs"], *CONDITION, "grid"}
         settings += ["accumulation_steps", *(name for name in runs.columns if name not in known)]
     runs = runs.assign(data=runs["data"].str.replace(r"-.*", "", regex=True))
     setup = told_apart(runs, setup, [], [*settings, "data"])
@@ -252,6 +249,26 @@ def _setups(runs: pd.DataFrame, kind: ModelKind[Any], without: Sequence[str] = (
     digests = runs["encoder_digest"].mask(runs["encoder_digest"] == "")
     several = digests.groupby(setup).transform("nunique") > 1
     return setup.where(~several, setup + ", " + digests.map(partial(_mention, "encoder_digest")).astype(str))
+
+# %% ../../nbs/api/studies/02_grid.ipynb #5c21ceeb
+def _setups(runs: pd.DataFrame, kind: ModelKind[Any], without: Sequence[str] = ()) -> "pd.Series[str]":
+    parts = [runs["corpus"]]
+    if kind.model_setting not in without:
+        models = runs[kind.model_setting] if kind.model_setting else pd.Series("", runs.index)
+        parts.append(models.map(lambda name: PurePath(name).name or kind.name))
+    plain = pd.concat(parts, axis="columns").agg(", ".join, axis="columns")
+    setup = _with_differences(runs, plain, kind, without)
+    if "grid" not in runs or not runs["grid"].any():
+        return setup
+    names = runs["grid"].groupby(setup).transform(lambda own: _only_name(set(own) - {""}))
+    named = names
+    for part in parts:
+        named = named.where(part.groupby(names).transform("nunique") == 1, named + ", " + part)
+    return _with_differences(runs, named.where(names != "", plain), kind, without)
+
+
+def _only_name(names: set[str]) -> str:
+    return names.pop() if len(names) == 1 else ""
 
 
 def with_conditions(runs: pd.DataFrame, kind: ModelKind[Any]) -> pd.DataFrame:
@@ -481,7 +498,7 @@ def listed_runs(plan: Plan, kind: ModelKind[Any]) -> pd.DataFrame:
     rows = []
     for name in plan.status:
         spec = plan.specs[name]
-        facts = {"run": name, "corpus": spec.corpus.name, "data": "", "encoder_digest": ""}
+        facts = {"run": name, "grid": spec.grid, "corpus": spec.corpus.name, "data": "", "encoder_digest": ""}
         rows.append(
             spec.record["settings"] | facts | {"aux_rows_used": (spec.record["aux"] or {}).get("rows")}
         )

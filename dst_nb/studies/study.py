@@ -9,6 +9,7 @@ __all__ = ['Study']
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ from dst_nb.studies.grid import (
     settings_today,
 )
 from .results import Results
-from .store import Store, row_counts
+from .store import Store
 from ..tracking.settings import using_device
 from ..training.kinds import ModelKind, all_kinds, kind_named
 
@@ -63,7 +64,8 @@ def _begin(store: Store, title: str, plan: Plan) -> bool:
             return False
         failures = {name: why for name, why in record["failures"].items() if name in plan.specs}
         record |= {"title": title, "planned": list(plan.specs), "failures": failures, "corpora": plan.corpora}
-        record["rows"] = row_counts(store.tables())
+        grids = record["grids"] | {name: spec.grid for name, spec in plan.specs.items()}
+        record["grids"] = {name: grid for name, grid in grids.items() if grid}
     return True
 
 
@@ -99,7 +101,13 @@ def _points(grid: Any, settings: Mapping[str, Any], kind: ModelKind[Any]) -> lis
     ):
         raise DstError("grid must be a list of tables of settings, each under a line [[grid]].")
     shared = read_axes(settings, kind)
-    return [point for each in grids for point in expand(shared | read_axes(each, kind), kind)]
+    points = []
+    for own in map(dict, grids):
+        name = own.pop("name", "")
+        if not isinstance(name, str):
+            raise DstError(f'The name of a grid must be text, such as name = "with dropout", not {name!r}.')
+        points += [replace(each, grid=name.strip()) for each in expand(shared | read_axes(own, kind), kind)]
+    return points
 
 
 def _check_alone() -> None:
@@ -131,7 +139,8 @@ class Study:
     """A grid of runs. The keywords are `corpus`, `preset` and any training setting; a list is an axis.
 
     `model` is the kind of model, such as "generator". Each of the dictionaries in `grid` makes one grid, with
-    the keywords as its defaults. Without `keep_weights`, a run's model is deleted once it is in the tables.
+    the keywords as its defaults, and may have a `name`, by which the results call its setup.
+    Without `keep_weights`, a run's model is deleted once it is in the tables.
     """
 
     def __init__(

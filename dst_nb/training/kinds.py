@@ -44,6 +44,7 @@ class RunSpec(Generic[AnySettings]):
     record: dict[str, Any]
     tasks: Sequence[AuxiliaryTask] = ()
     uses_dev: bool = True
+    grid: str = ""  # in a study, the name of its grid
 
     @property
     def dev(self) -> list[Dialogue]:

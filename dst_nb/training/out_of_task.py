@@ -15,7 +15,6 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from filelock import FileLock
 from torch import Tensor, nn
 
 from ..core.files import load_tensors, save_tensors
@@ -135,7 +134,6 @@ def with_tasks(
     stream = mixed(streams, settings.scheme)
     spans = not all(task.classes for task in tasks)
     phases = itft_phases(settings, main, stream, spans) if is_itft else mtl_phases(settings, main, stream)
-    # A lone head keeps the name that it has in stored checkpoints.
     return heads[0] if len(heads) == 1 else nn.ModuleList(heads), phases, ScoreAuxiliary(stream, scorers)
 
 # %% ../../nbs/api/training/04_out_of_task.ipynb #43632925
@@ -154,7 +152,5 @@ class SharedFirstPhase(Callback):
 
     def after_step(self, trainer: Trainer) -> None:
         if trainer.state.phase == 0 and trainer.state.step == trainer.phase.steps:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.path.parent / ".lock"):
-                note = json.dumps({"history": trainer.state.history, "seconds": trainer.clock()})
-                save_tensors(self.path, self.encoder.state_dict(), note)
+            note = json.dumps({"history": trainer.state.history, "seconds": trainer.clock()})
+            save_tensors(self.path, self.encoder.state_dict(), note)

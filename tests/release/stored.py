@@ -73,8 +73,9 @@ def assert_same_predictions(today, path, tolerance=1e-3):
 
 def assert_has_rows(table, path):
     """The table begins with the rows of the CSV file, in all of its columns."""
-    released = pd.read_csv(path).fillna({"scheme": "baseline"})
+    released = pd.read_csv(path, dtype={"scheme": str}).fillna({"scheme": "baseline"})
     empty = [name for name in released if released[name].isna().all()]
-    today = table.head(len(released))[released.columns].replace("", float("nan"))
+    today = table.head(len(released))[released.columns]
+    today = today.mask(today.eq(""))
     assert today[empty].isna().all(axis=None)
     pd.testing.assert_frame_equal(today.drop(columns=empty), released.drop(columns=empty), check_dtype=False)
