@@ -22,6 +22,7 @@ from ..core.files import PathLike
 from ..core.text import DONTCARE, normalise, normalise_state
 from ..data.corpora import load_corpus
 from .predictions import Prediction
+from .privacy import Masker
 from .scores import gold_name, score_predictions
 from ..preprocessing.labels import Labeller, decode_labels
 from dst_nb.preprocessing.schema import (
@@ -76,22 +77,39 @@ def _shared_dialogues(corpus: Corpus) -> dict[str, list[str]]:
     return {splits: names for splits, names in shared.items() if names}
 
 
-def audit(corpus: Corpus) -> dict[str, Any]:
+def _normalised(dialogues: Sequence[Dialogue], masker: Masker) -> list[dict[str, Any]]:
+    changes = Counter(
+        (slot, masker.value(slot, value, each.id), masker.value(slot, normalise(value, slot), each.id))
+        for each in dialogues
+        for turn in each.turns
+        for slot, value in (turn.state or {}).items()
+        if normalise(value, slot) != value
+    )
+    return [
+        {"slot": slot, "value": value, "normalised": normalised, "turns": count}
+        for (slot, value, normalised), count in changes.most_common()
+        if value != normalised
+    ]
+
+
+def audit(corpus: Corpus, schema: Schema | None = None) -> dict[str, Any]:
     "Duplicate ids, dialogues that splits share, slots that training lacks, and what normalisation changes."
     dialogues = [dialogue for split in corpus for dialogue in corpus[split]]
     ids = Counter(dialogue.id for dialogue in dialogues)
     trained = set(slots_of(corpus["train"]) if "train" in corpus else corpus.slots)
     untrained = {split: sorted(set(slots_of(corpus[split])) - trained) for split in corpus}
-    pairs = Counter(pair for each in dialogues for turn in each.turns for pair in (turn.state or {}).items())
-    return {
+    masker = Masker(schema, dialogues)
+    found = {
         "duplicate_ids": [name for name, count in ids.items() if count > 1],
         "shared_dialogues": _shared_dialogues(corpus),
         "unseen_slots": {split: slots for split, slots in untrained.items() if slots},
-        "normalised": [
-            {"slot": slot, "value": value, "normalised": normalise(value, slot), "turns": count}
-            for (slot, value), count in pairs.most_common()
-            if normalise(value, slot) != value
-        ],
+        "normalised": _normalised(dialogues, masker),
+    }
+    if schema is None:
+        return found
+    return found | {
+        "disallowed_labels": [masker.text(label) for label in disallowed_labels(dialogues, schema)],
+        "unlabelled_slots": sorted(set(schema.slots) - set(corpus.slots)),
     }
 
 # %% ../../nbs/api/metrics/07_description.ipynb #a5669df7
@@ -193,17 +211,16 @@ def describe(
     splits = pd.DataFrame.from_dict(corpus.sizes(), orient="index")
     splits["ceiling_jga"] = [ceilings.get(split) for split in corpus]
     oov_split = next((split for split in ("test", "dev") if split in measured), None)
-    rates = oov_rates(training, parts[oov_split] if oov_split else [], corpus.slots)
+    seen, held_out = (
+        [with_converted_labels(each, labeller.schema) for each in part]
+        for part in (training, parts[oov_split] if oov_split else [])
+    )
+    rates = oov_rates(seen, held_out, corpus.slots)
     acts = any(has_acts(corpus[split]) for split in corpus)
-    checks = audit(corpus)
+    checks = audit(corpus, given)
     unlabelled = {split: len(corpus[split]) - len(parts[split]) for split in corpus}
     checks["unlabelled_dialogues"] = unlabelled | {
         split: len(corpus[split]) for split in corpus if split not in labelled
     }
     checks["gold"] = gold_name(corpus)
-    if given is not None:
-        checks["disallowed_labels"] = disallowed_labels(
-            (each for split in corpus for each in corpus[split]), given
-        )
-        checks["unlabelled_slots"] = sorted(set(given.slots) - set(corpus.slots))
     return Description(corpus.name, acts, oov_split, splits, rates, checks)
