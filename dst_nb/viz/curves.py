@@ -19,7 +19,7 @@ from ..core.display import PALETTE
 from ..core.errors import DstError, unknown
 from ..core.files import PathLike
 from ..studies.results import Results
-from .controls import ipywidgets, panel
+from .widgets import ipywidgets, panel
 from dst_nb.viz.style import (
     axis_label,
     canvas,
