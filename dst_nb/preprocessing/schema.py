@@ -4,17 +4,19 @@
 
 # %% auto #0
 __all__ = ['YES_NO', 'MANY_VALUES', 'count_values', 'known_values', 'spelt_out', 'paraphrased_shares', 'may_refer', 'LabelRules',
-           'usual_history', 'Schema', 'any_sources', 'declared_schema', 'declarations', 'converted',
-           'with_converted_labels', 'value_mentions', 'chance_of_new_value', 'learn_schema', 'disallowed_labels']
+           'usual_history', 'Schema', 'any_sources', 'declared_schema', 'declarations', 'converted', 'value_mentions',
+           'converted_states', 'with_converted_labels', 'value_span', 'chance_of_new_value', 'learn_schema',
+           'disallowed_labels']
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #35e0cdd3
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import permutations
 from typing import Any
 
+import regex
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..core.dialogues import Dialogue, State, domain_of, slots_of
@@ -23,7 +25,7 @@ from ..core.errors import listing, unknown
 from ..core.files import PathLike
 from ..core.text import DONTCARE, find_mentions, normalise
 from .schema_files import Slot, read_slots
-from .slot_types import SlotType, convert, readings
+from .slot_types import SlotType, convert, readings, widened
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #43ce9eeb
 def count_values(dialogues: Iterable[Dialogue]) -> dict[str, Counter[str]]:
@@ -139,6 +141,7 @@ class Schema:
     descriptions: dict[str, str] = field(default_factory=dict)
     types: dict[str, SlotType] = field(default_factory=dict)
     private: list[str] = field(default_factory=list)
+    bounds: list[str] = field(default_factory=list)  # typed slots whose labels leave out "after" or "under"
 
     @classmethod
     def load(
@@ -248,35 +251,72 @@ def declarations(schema: Schema) -> dict[str, Slot]:
     }
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #33686547
-def converted(state: State, schema: Schema) -> State:
-    "The state with the values of its typed slots converted."
+def converted(state: State, schema: Schema, context: Sequence[str] = ()) -> State:
+    "The state with its typed values converted. `context` is the utterances of the turn that set them."
     types = schema.types
     return {
-        slot: convert(value, types[slot], schema.values[slot]) if slot in types else value
+        slot: convert(value, types[slot], schema.values[slot], context) if slot in types else value
         for slot, value in state.items()
     }
-
-
-def with_converted_labels(dialogue: Dialogue, schema: Schema) -> Dialogue:
-    "The dialogue with its states and the system's offers as the schema writes them."
-    if not schema.types:
-        return dialogue
-    turns = []
-    for turn in dialogue.turns:
-        accepted = {
-            slot: tuple(converted({slot: value}, schema)[slot] for value in values)
-            for slot, values in turn.accepted.items()
-        }
-        state = turn.state and converted(turn.state, schema)
-        informed = turn.informed and converted(turn.informed, schema)
-        turns.append(replace(turn, state=state, informed=informed, accepted=accepted))
-    return replace(dialogue, turns=turns)
 
 
 def value_mentions(text: str, value: str, slot: str, schema: Schema) -> list[tuple[int, int]]:
     "The start and end of each place where `text` says the slot's converted `value`."
     found = readings(text, schema.types[slot]) if slot in schema.types else ()
     return [each[:2] for each in found if value in each.values] or find_mentions(text, value, slot)
+
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #77027ab2
+def converted_states(
+    states: Iterable[State], contexts: Iterable[Sequence[str]], schema: Schema
+) -> Iterator[State]:
+    "The successive states of one dialogue, converted. Each has a context: the user's words, the system's."
+    before: State = {}
+    written: State = {}
+    for state, context in zip(states, contexts, strict=True):
+        new = {slot: value for slot, value in state.items() if value != before.get(slot)}
+        written = {slot: written.get(slot, "") for slot in state} | converted(new, schema, context)
+        before = state
+        yield written
+
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #aad3da8e
+def with_converted_labels(dialogue: Dialogue, schema: Schema) -> Dialogue:
+    "The dialogue with its states and the system's offers as the schema writes them."
+    if not schema.types:
+        return dialogue
+    contexts = [(turn.user, turn.system) for turn in dialogue.turns]
+    states = converted_states((turn.state or {} for turn in dialogue.turns), contexts, schema)
+    turns = []
+    for turn, state, context in zip(dialogue.turns, states, contexts, strict=True):
+        # An accepted spelling says the state's value, so that value decides between am and pm.
+        accepted = {
+            slot: tuple(convert(each, schema.types[slot], [state.get(slot, "")]) for each in values)
+            for slot, values in turn.accepted.items()
+            if slot in schema.types
+        }
+        informed = turn.informed and converted(turn.informed, schema, context[::-1])
+        accepted = {**turn.accepted, **accepted}
+        turns.append(replace(turn, state=turn.state and state, informed=informed, accepted=accepted))
+    return replace(dialogue, turns=turns)
+
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #ae85691c
+_BOUND = regex.compile(
+    r"(?<![a-z])(?:m(?:in|ax)(?:imum)?|earliest|latest|lowest|highest|least|most|limit|budget|deadline"
+    r"|after|before|until|by(?![a-z]| [a-z]))(?![a-z])|arrive.?by|leave.?at"
+)
+
+
+def value_span(text: str, start: int, end: int, slot: str, schema: Schema) -> tuple[int, int]:
+    "The start and end of the slot's value, given the span of `text` that a network has copied."
+    if slot not in schema.types:
+        return start, end
+    described = regex.sub(r"(?<=[a-z])(?=[A-Z])", "_", f"{slot}; {schema.descriptions.get(slot, '')}")
+    is_bound = slot in schema.bounds or bool(_BOUND.search(described.lower()))
+    has_qualifiers = any(
+        widened(value, *each[:2], schema.types[slot]) != each[:2]
+        for value in schema.values[slot]
+        for each in readings(value, schema.types[slot])
+    )
+    return widened(text, start, end, schema.types[slot], qualifiers=has_qualifiers or not is_bound)
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #e5406c3d
 def chance_of_new_value(counts: Counter[str]) -> float:
