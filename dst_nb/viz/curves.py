@@ -19,7 +19,6 @@ from ..core.display import PALETTE
 from ..core.errors import DstError, unknown
 from ..core.files import PathLike
 from ..studies.results import Results
-from .widgets import ipywidgets, panel
 from dst_nb.viz.style import (
     axis_label,
     canvas,
@@ -31,6 +30,7 @@ from dst_nb.viz.style import (
     plain,
     rows_of,
 )
+from .widgets import ipywidgets, panel
 
 # %% ../../nbs/api/viz/03_curves.ipynb #00e768d0
 def _draw(ax: Axes, rows: pd.DataFrame, column: str) -> None:

@@ -47,7 +47,9 @@ def _training_samples(runs: pd.DataFrame) -> str:
     samples = [sample for sample in map(_sample, runs.to_dict("records")) if sample]
     if not samples:
         return ""
-    who = "This run" if len(runs) == 1 else f"{len(samples)} of the {len(runs)} runs"
+    who = "This run" if len(runs) == 1 else f"All {len(runs)} runs"
+    if len(samples) < len(runs):
+        who = f"{len(samples)} of the {len(runs)} runs"
     return f"{who} trained on a sample of the training split: {' or '.join(dict.fromkeys(samples))}."
 
 # %% ../../nbs/api/viz/10_report.ipynb #72d86194

@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import html
 import json
 import re
 import shutil
@@ -23,6 +24,10 @@ NEW_WORDS = "Words that the first test split lacks"
 
 def page_of(folder):
     return dst.report(folder).read_text(encoding="utf-8")
+
+
+def pictures(page):
+    return [base64.b64decode(each).decode() for each in re.findall(r'base64,([^"]+)"', page)]
 
 
 def headings(page):
@@ -66,7 +71,7 @@ def test_stale_predictions_are_left_out_until_the_run_is_evaluated_again(resumed
         page = page_of(resumed)
     assert any("run (dev)" in str(warning.message) for warning in caught)
     assert "run (dev), run (test)" in page
-    assert "Mistakes" not in headings(page) and "By slot" not in page and "test JGA" not in page
+    assert "Mistakes" not in headings(page) and "Dev scores" not in page and "test JGA" not in page
 
     resumed.evaluate("dev", progress=False)
     with pytest.warns(dst.DstWarning) as caught:
@@ -107,7 +112,7 @@ def test_changed_test_rows_show_only_beside_their_own_predictions(run, source, s
         page = page_of(run)
         assert NEW_WORDS in browsed(run)
     assert scores.turns == sum(len(each.turns) for each in changed[:2])
-    assert f"Test scores ({scores.turns} turns" in page and NEW_WORDS in page
+    assert f"of {scores.turns} turns" in page and NEW_WORDS in page
     assert page.count("<details") == 2
 
 
@@ -170,15 +175,96 @@ def test_a_third_kind_of_model_gets_scores_differences_and_curves(tmp_path, monk
     page = page_of(tmp_path)
     assert headings(page) == ["Scores", "Training", "Sources"]
     assert "305.0 ± 5.0" in page and "+4.0" in page and "test_surprise" in page
-    differences, scores, training = (
-        base64.b64decode(each).decode() for each in re.findall(r'base64,([^"]+)"', page)
-    )
+    differences, scores, training = pictures(page)
     assert "difference in test surprise" in differences and "test surprise:" in scores
     assert "reader loss" in training and "dev surprise" in training
     assert not re.search("JGA|BLEU|strict|tracker", page + differences + scores + training)
 
 
-def test_a_run_on_a_corpus_in_memory_is_browsed_with_its_text(small_corpus, brief, tmp_path):
-    run = dst.train(small_corpus, out=tmp_path, **brief | {"epochs": 1})
+@pytest.mark.parametrize(
+    ("sample", "words"),
+    [({"train_dialogues": 5}, "5 dialogues"), ({"train_share": 0.5}, "50% of the dialogues")],
+)
+def test_a_runs_report_says_that_it_trained_on_a_sample(source, brief, tmp_path, sample, words):
+    run = dst.train(source, out=tmp_path / "run", **brief | {"epochs": 1} | sample)
+    assert f"This run trained on a sample of the training split: {words}." in page_of(run)
+
+
+def test_no_private_value_is_anywhere_in_a_report_and_other_values_are_named(brief, tmp_path):
+    def dialogue(guest, dish):
+        state = {"guest": guest, "dish": dish}
+        turns = [
+            dst.Turn("Who is it for?", f"{guest}, and {dish} please", state),
+            dst.Turn(f"Thank you, {guest.split()[0].upper()}.", "Bye", state),
+        ]
+        return dst.Dialogue(dish, turns)
+
+    guests = ["Wenna Trevik", "Oriel Baskoff", "Jorun Maddick", "Ilvane Pruitt", "Casimir Dovetree"]
+    dishes = ["soup", "salad", "risotto", "goulash", "dumplings"]
+    made = list(map(dialogue, guests, dishes))
+    corpus = dst.Corpus({"train": made[:2], "dev": made[2:3], "test": made[3:]})
+    dst.save_corpus(corpus, tmp_path / "orders.jsonl")
+    (tmp_path / "slots.toml").write_text("[slots.guest]\nprivate = true\n[slots.dish]\n")
+    run = dst.train(tmp_path / "orders.jsonl", schema=tmp_path / "slots.toml", out=tmp_path / "run", **brief)
     run.evaluate("test", progress=False)
-    assert small_corpus["test"][0].turns[0].user in browsed(run).replace("&#39;", "'")
+
+    page = dst.report(run, export=tmp_path / "paper").read_text(encoding="utf-8")
+    drawn = "".join(pictures(page))
+    tables = [file.read_text(encoding="utf-8") for file in (tmp_path / "paper").glob("*.csv")]
+    everything = " ".join([re.sub('base64,[^"]+', "", page), drawn, browsed(run), *tables]).lower()
+    assert not [word for word in " ".join(guests).lower().split() if word in everything]
+    assert "please" in page and "(private)" in page and "sample of" not in page
+    assert "dish: goulash" in drawn and "dish no." not in drawn
+
+
+AWKWARD = "=1+1 <script>x</script> $x_{ $ caf\u00e9 \U0001f37f \u5317\u4eac"
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory, tiny_encoder):
+    """A study whose every name and word is awkward, with one rival in two setups."""
+
+    def dialogue(name, value):
+        turn = dst.Turn(AWKWARD, f"{AWKWARD} {name} {value}", {AWKWARD: value, "area": "north"})
+        return dst.Dialogue(f"{AWKWARD} {name}", [turn, replace(turn, user="Thanks")])
+
+    known = [dialogue(number, "old") for number in range(7)]
+    corpus = dst.Corpus({"train": known[:4], "dev": known[4:6], "test": [known[6], dialogue("new", AWKWARD)]})
+    folder = tmp_path_factory.mktemp("awkward")
+    dst.save_corpus(corpus, folder / "$a$.jsonl")
+    settings = {"encoder": tiny_encoder, "epochs": 1, "min_epoch_steps": 0, "aux_rows": 8, "mtl_epochs": 1}
+    settings |= {"aux": "demo-class", "scheme": "mtl", "train_dialogues": [2, 3]}
+    dst.Study(title=AWKWARD, corpus=folder / "$a$.jsonl", **settings).run(folder / "study", progress=False)
+    return folder / "study"
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_a_studys_report_is_self_contained_and_keeps_text_as_text(awkward, tmp_path):
+    page = dst.report(awkward, export=tmp_path).read_text(encoding="utf-8")
+    assert page.count("<script>") == 1 and html.escape(AWKWARD) in page and "First wrong turn" in page
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    assert len(pictures(page)) == len(list(tmp_path.glob("*.pdf")))
+    assert sum(html.escape(AWKWARD) in picture for picture in pictures(page)) >= 6
+    assert {path.suffix for path in tmp_path.glob("scores-by-condition.*")} == {".md", ".tex", ".csv"}
+    assert "All 4 runs trained on a sample of the training split: 2 dialogues or 3 dialogues." in page
+    assert "Pooled comparisons" in headings(page)
+    assert {path.suffix for path in tmp_path.glob("pooled-*")} == {".md", ".tex", ".csv", ".pdf"}
+
+
+def test_the_error_browser_keeps_text_as_text(awkward):
+    first, second = sorted(awkward.glob("runs/*"))[:2]
+    filters, slider, page = dst.explore_errors(first, second).children
+    filters.children[2].value = True
+    assert slider.children[0].max == 1 and first.name in page.value and second.name in page.value
+    assert html.escape(f"{AWKWARD} new") in page.value and "<script>" not in page.value
+    assert "unseen value" in page.value and "carried on" in page.value
+
+
+def test_a_folder_of_runs_has_a_report_too(awkward, tmp_path):
+    for name in dst.Results.load(awkward).runs.query("train_dialogues == 2")["run"]:
+        shutil.copytree(awkward / "runs" / name, tmp_path / name)
+    shutil.rmtree(tmp_path / name / "predictions")
+    page = page_of(tmp_path)
+    assert "not yet scored on test: 1" in page and "Pooled comparisons" not in headings(page)
+    with pytest.raises(dst.DstError, match="holds no study"):
+        dst.report(tmp_path / name / "model")
