@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['CORPUS_HELP', 'CorpusArgument', 'RunArgument', 'JsonOption', 'EncodingOption', 'SchemaOption', 'DeviceOption',
-           'ColumnsOption', 'CarryOption', 'BlankOption', 'ChangesOption', 'table_options', 'show', 'check_output',
-           'parse_settings']
+           'ChangesOption', 'ColumnsOption', 'SpeakersOption', 'CarryOption', 'BlankOption', 'table_options', 'show',
+           'check_output', 'parse_settings']
 
 # %% ../../nbs/api/cli/01_arguments.ipynb #6c7cbcc5
 import json
@@ -25,36 +25,57 @@ CorpusArgument = Annotated[str, typer.Argument(help=CORPUS_HELP, metavar="CORPUS
 RunArgument = Annotated[Path, typer.Argument(help="The folder of a training run.", metavar="RUN")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 EncodingOption = Annotated[str, typer.Option(help="The text encoding of the files.", show_default="utf-8")]
-SchemaOption = Annotated[Path | None, typer.Option(help="A schema: a TOML file, or SGD's schema.json.")]
+SchemaOption = Annotated[Path | None, typer.Option(help="The slots and their types, in a TOML or JSON file.")]
 DeviceOption = Annotated[
     str | None, typer.Option(help="Such as cpu, cuda:1 or mps.", show_default="the GPU, if there is one")
-]
-ColumnsOption = Annotated[
-    list[str] | None,
-    typer.Option("--column", metavar="HEADING=ROLE", help="What a table's column is, such as Customer=user."),
-]
-CarryOption = Annotated[
-    bool, typer.Option("--carry-forward", help="A blank slot cell keeps the value above it.")
-]
-BlankOption = Annotated[
-    bool, typer.Option("--blank-unlabelled", help="A dialogue with only blank slot cells has no labels yet.")
 ]
 ChangesOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any other setting; repeatable.")
 ]
 
+# %% ../../nbs/api/cli/01_arguments.ipynb #ab30509c
+ColumnsOption = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="HEADING=ROLE", help="What a column holds, such as Customer=user."),
+]
+SpeakersOption = Annotated[
+    list[str] | None,
+    typer.Option("--speaker", metavar="NAME=user|system", help="Who a speaker is, such as Ava=system."),
+]
+CarryOption = Annotated[
+    bool | None,
+    typer.Option(
+        help="Whether a blank slot cell keeps the value above it, or empties the slot.", show_default=False
+    ),
+]
+BlankOption = Annotated[
+    bool, typer.Option("--blank-unlabelled", help="A dialogue with only blank slot cells has no labels yet.")
+]
+
+
+def _roles(pairs: Sequence[str] | None, usage: str) -> dict[str, str]:
+    parts = [pair.rpartition("=") for pair in pairs or []]
+    if not all(equals for _, equals, _ in parts):
+        raise DstError(usage)
+    return {name: role for name, _, role in parts}
+
 
 def table_options(
-    columns: Sequence[str] | None, carry_forward: bool, blank_unlabelled: bool
+    columns: Sequence[str] | None,
+    speakers: Sequence[str] | None,
+    carry_forward: bool | None,
+    blank_unlabelled: bool,
 ) -> dict[str, Any]:
-    "The keywords of `load_corpus` for a table."
-    pairs = [pair.rpartition("=") for pair in columns or []]
-    if not all(equals for _, equals, _ in pairs):
-        raise DstError("--column takes HEADING=ROLE, such as Customer=user.")
-    roles = {heading: role for heading, _, role in pairs}
-    return {"columns": roles, "carry_forward": carry_forward, "blank_unlabelled": blank_unlabelled}
+    "The keywords of `load_corpus` for the flags that were given."
+    options = {
+        "columns": _roles(columns, "--column takes HEADING=ROLE, such as Customer=user.") or None,
+        "speakers": _roles(speakers, "--speaker takes NAME=user or NAME=system, such as Ava=system.") or None,
+        "carry_forward": carry_forward,
+        "blank_unlabelled": blank_unlabelled or None,
+    }
+    return {name: value for name, value in options.items() if value is not None}
 
-
+# %% ../../nbs/api/cli/01_arguments.ipynb #82fd335e
 def show(text: object, record: object, as_json: bool) -> None:
     "Print a result for people, or for programs."
     if is_first_process():
@@ -76,6 +97,9 @@ def check_output(path: Path, corpus: "dst.Corpus") -> None:
         raise DstError(f"{path} is the corpus itself. Write to another file.")
 
 # %% ../../nbs/api/cli/01_arguments.ipynb #a3ac1696
+_NOT_SETTINGS = {"corpus", "out", "preset", "progress", "live", "restart", "seconds", "model"}
+
+
 def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
     "The settings in NAME=VALUE pairs."
     settings: dict[str, Any] = {}
@@ -84,15 +108,6 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
         if not equals:
             raise DstError(f"--set takes NAME=VALUE, such as batch_size=32, and got {pair!r}.")
         settings[name.replace("-", "_")] = None if value.lower() in ("none", "null") else value
-    if taken := settings.keys() & {
-        "corpus",
-        "out",
-        "preset",
-        "progress",
-        "live",
-        "restart",
-        "seconds",
-        "model",
-    }:
+    if taken := settings.keys() & _NOT_SETTINGS:
         raise DstError(f"{min(taken)} is not a setting for --set. See the command's --help.")
     return settings

@@ -13,7 +13,7 @@ from typing import Any
 
 import typer
 
-from . import few_shot, studying, tracking
+from . import studying, tracking
 from ..core.display import is_first_process
 from ..core.errors import DstError, DstWarning
 
@@ -28,13 +28,13 @@ _COMMANDS: list[Callable[..., None]] = [
     studying.demo,
     studying.notebooks,
     tracking.data,
-    few_shot.zero_shot,
+    tracking.zero_shot,
     tracking.train,
-    few_shot.cross_validate,
+    tracking.cross_validate,
     tracking.evaluate,
     tracking.track,
     tracking.score,
-    few_shot.export,
+    tracking.export,
     studying.synth,
     studying.overlap,
     studying.reply,

@@ -27,6 +27,7 @@ from dst_nb.cli.arguments import (
     parse_settings,
     show,
 )
+from ..core.display import format_duration, format_percent
 from ..core.errors import DstError
 from ..tracking.settings import using_device
 
@@ -48,7 +49,6 @@ def _parse_shard(text: str) -> tuple[int, int]:
 
 
 def _show_plan(plan: Any, as_json: bool) -> None:
-    from dst_nb.core.display import format_duration
     from dst_nb.studies.executor import time_needed
 
     table = plan.drop(columns=["run", "seconds", "basis"])
@@ -61,9 +61,7 @@ def _show_plan(plan: Any, as_json: bool) -> None:
 # %% ../../nbs/api/cli/03_studying.ipynb #98c535cc
 def study(
     file: Annotated[Path, typer.Argument(help="The study's TOML file.", metavar="FILE")],
-    out: Annotated[
-        Path | None, typer.Option(help="The study's folder: a new one, or one to carry on.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The study's folder: a new one, or one to resume.")] = None,
     only: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUES", help="Run a part, such as seed=0,1; repeatable."),
@@ -83,9 +81,9 @@ def study(
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
     device: DeviceOption = None,
-    no_timing: Annotated[bool, typer.Option("--no-timing", help="In a dry run, time no updates.")] = False,
+    no_timing: Annotated[bool, typer.Option("--no-timing", help="Skip the dry run's speed test.")] = False,
 ) -> None:
-    "Run what is missing of a grid of runs."
+    "Train and score a grid of runs. Those that have finished are not run again."
     job = None if shard is None else _parse_shard(shard)
     loaded = dst.Study.load(file, encoding=encoding)
     part = _parse_filter(only or [])
@@ -128,7 +126,7 @@ def report(
 # %% ../../nbs/api/cli/03_studying.ipynb #5e82f654
 def bench(
     corpus: Annotated[
-        str | None, typer.Option(help=CORPUS_HELP, show_default="sim-m if it is at hand, else demo")
+        str | None, typer.Option(help=CORPUS_HELP, show_default="sim-m if present, else demo")
     ] = None,
     encoder: Annotated[
         str | None, typer.Option(help="A Hugging Face name or a folder.", show_default="RoBERTa-base")
@@ -136,12 +134,12 @@ def bench(
     seconds: Annotated[float, typer.Option(help="About how long to time each thing for.")] = 15,
     changes: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="A setting of our path; repeatable."),
+        typer.Option("--set", metavar="NAME=VALUE", help="A training setting; repeatable."),
     ] = None,
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
 ) -> None:
-    "Time training and tracking against the reference recipe and the machine's peak."
+    "Measure how fast this machine trains and tracks, beside the reference implementation's recipe."
     settings: dict[str, Any] = parse_settings(changes or []) | ({"encoder": encoder} if encoder else {})
     result = dst.bench(
         dst.load_corpus(corpus, encoding=encoding) if corpus else None, seconds=seconds, **settings
@@ -188,14 +186,13 @@ def synth(
     out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
     method: Annotated[str, typer.Option(help="random or targeted.")] = "targeted",
     k: Annotated[int, typer.Option(help="How many to make from each single-domain dialogue.")] = 3,
-    percent_copy: Annotated[float, typer.Option(help="How much of the partner to keep.")] = 60,
+    percent_copy: Annotated[float, typer.Option(help="The percentage of the second dialogue to keep.")] = 60,
     seed: Annotated[int, typer.Option(help="The random seed.")] = 0,
     chain: Annotated[int, typer.Option(help="How many dialogues go into one.")] = 2,
     encoding: EncodingOption = "utf-8-sig",
     as_json: JsonOption = False,
 ) -> None:
     "Splice single-domain training dialogues into multi-domain ones."
-    from dst_nb.core.display import format_percent
     from dst_nb.synthesis.splicing import likeness
 
     real = dst.load_corpus(corpus, encoding=encoding)
@@ -218,9 +215,9 @@ def synth(
 def overlap(
     corpus: CorpusArgument,
     n: Annotated[int, typer.Option(help="The words in an n-gram.")] = 4,
-    labels: Annotated[str, typer.Option(help="Tell SNG from MUL by state or by id.")] = "state",
+    labels: Annotated[str, typer.Option(help="Tell single- from multi-domain by state or by id.")] = "state",
     split: Annotated[str, typer.Option(help="The split to evaluate on.")] = "dev",
-    control: Annotated[bool, typer.Option("--control", help="Add a sample of MUL as large as SNG.")] = False,
+    control: Annotated[bool, typer.Option("--control", help="Add a size-matched multi-domain set.")] = False,
     train: Annotated[
         list[Path] | None,
         typer.Option(help="A further training set, such as synthetic dialogues; repeatable."),
