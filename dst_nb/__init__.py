@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from dst_nb.preprocessing.schema import Schema
     from dst_nb.studies.benchmark import bench
     from dst_nb.studies.comparison import published_table
+    from dst_nb.studies.findings import claim
     from dst_nb.studies.results import Results
     from dst_nb.studies.study import Study
     from dst_nb.synthesis.splicing import synthesize
@@ -55,6 +56,7 @@ __all__ = [
     "Tracker",
     "Turn",
     "bench",
+    "claim",
     "compare",
     "copy_notebooks",
     "cross_validate",
@@ -93,6 +95,7 @@ _MODULES = {
     "Tracker": "models.tracker",
     "Turn": "core.dialogues",
     "bench": "studies.benchmark",
+    "claim": "studies.findings",
     "compare": "metrics.scoring",
     "copy_notebooks": "studies.demo",
     "cross_validate": "training.few_shot",

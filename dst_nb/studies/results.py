@@ -16,9 +16,27 @@ import pandas as pd
 from ..core.display import html_table, text_table
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, read_record
+from ..core.migrations import removed_settings
 from ..core.run_folder import RunFolder, StaleEvaluation
-from .comparison import SLOT_COLUMNS, compare_seeds, main_metric, scored_metric, summarise_seeds
-from .findings import Answer, Findings, answer, findings, paper_table
+from dst_nb.studies.comparison import (
+    SLOT_COLUMNS,
+    compare_seeds,
+    main_metric,
+    pool_setups,
+    scored_metric,
+    summarise_seeds,
+)
+from dst_nb.studies.findings import (
+    Answer,
+    Findings,
+    answer,
+    findings,
+    footnotes,
+    paper_table,
+    paragraphs,
+    pooled_table,
+    run_notes,
+)
 from .grid import CONDITION, contrasted, with_conditions
 from .store import Store, columns_of, parsed, rows_of_run
 from ..training.kinds import ModelKind, all_kinds, kind_named, kind_of
@@ -86,7 +104,8 @@ def _slot_means(slots: pd.DataFrame, threshold: float) -> pd.DataFrame:
     return table
 
 # %% ../../nbs/api/studies/06_results.ipynb #ad38fda0
-def _shown(results: "Results") -> tuple[str, list[str], list[list[str]]]:
+def _shown(results: "Results") -> tuple[str, list[str], list[list[str]], list[str]]:
+    "The caption, header, rows and footnotes of the results' table."
     count = len(results.runs)
     caption = f"{results.title}: {count} finished {'run' if count == 1 else 'runs'}"
     if results.missing:
@@ -94,7 +113,7 @@ def _shown(results: "Results") -> tuple[str, list[str], list[list[str]]]:
     if results.failures:
         caption += f" ({len(results.failures)} failed)"
     table = results.table(scored_metric(results.runs)).astype(str)
-    return caption, list(table.columns), table.to_numpy().tolist()
+    return caption, list(table.columns), table.to_numpy().tolist(), [*footnotes(table), *results.notes]
 
 # %% ../../nbs/api/studies/06_results.ipynb #5e4e6032
 class Results:
@@ -112,8 +131,10 @@ class Results:
         failures: Mapping[str, str],
         planned: list[str],
         kind: ModelKind[Any],
+        note: str = "",
     ) -> None:
         self.title = title
+        self._note = note
         self.failures = dict(failures)
         self._kind = kind
         self._written = written
@@ -134,12 +155,25 @@ class Results:
             return cls(path.absolute().name, tables, {}, [], kind)
         record = read_record(path / "study.json", "title", "failures", "planned")
         kind = kind_named(record.get("model", "tracker"))
-        return cls(record["title"], Store(path, kind).tables(), record["failures"], record["planned"], kind)
+        tables = Store(path, kind).tables()
+        return cls(
+            record["title"], tables, record["failures"], record["planned"], kind, record.get("note", "")
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        "What to keep in mind with these results: the study's own note, samples, and removed settings."
+        return [self._note, *run_notes(self.runs)] if self._note else run_notes(self.runs)
 
     def against(self, **baseline: Any) -> "Results":
         "The results compared with one value of a setting, such as `regime='SNG'` or `preset='quick'`."
+        runs = contrasted(self.runs, self._kind, baseline)
+        if "preset" in baseline:  # a preset's name alone would claim that the run can be repeated with it
+            runs["task"] = [
+                ", ".join([run["task"], *removed_settings(run)]) for run in runs.to_dict("records")
+            ]
         results = copy(self)
-        results._set_runs(contrasted(self.runs, self._kind, baseline))
+        results._set_runs(runs)
         return results
 
     def summary(self, metric: str | None = None) -> pd.DataFrame:
@@ -150,17 +184,26 @@ class Results:
         "Differences from the baseline, with 95% intervals, paired t-tests, Holm's p and what is detectable."
         return compare_seeds(self.runs, metric or main_metric(self.runs))
 
+    def pooled(self, metric: str | None = None) -> pd.DataFrame:
+        "Differences from the baseline or a shuffled-label control, averaged over setups within a seed."
+        return pool_setups(self.runs, metric or main_metric(self.runs))
+
+    def pooled_table(self, metric: str | None = None) -> pd.DataFrame:
+        "`pooled` as a table of text, for `save_table`."
+        return pooled_table(self.runs, metric or main_metric(self.runs))
+
     def table(self, metric: str | None = None) -> pd.DataFrame:
         "`summary` and `compare` as one table of text, for `save_table`."
         return paper_table(self.runs, metric or main_metric(self.runs))
 
     def findings(self, metric: str | None = None) -> Findings:
-        "`compare` in words."
-        return findings(self.runs, metric or main_metric(self.runs))
+        "`pooled` and `compare` in words."
+        return findings(self.runs, metric or main_metric(self.runs), self.notes)
 
     def answer(self, metric: str | None = None) -> Answer:
-        "What the study shows, in a few sentences."
-        return answer(self.runs, metric or scored_metric(self.runs))
+        "What the study shows, in one sentence with the details below it."
+        unfinished = [f"Unfinished runs of the study: {len(self.missing)}."] if self.missing else []
+        return answer(self.runs, metric or scored_metric(self.runs), [*self.notes, *unfinished])
 
     def slot_table(self, threshold: float = HIGH_OOV) -> pd.DataFrame:
         "SA, SGA and SPA over all slots, and over those with at least `threshold` percent of unseen values."
@@ -168,8 +211,9 @@ class Results:
         return table.fillna({"high-OOV slots": ""}).round(1)
 
     def __repr__(self) -> str:
-        caption, header, rows = _shown(self)
-        return text_table(caption, header, rows) if rows else caption
+        caption, header, rows, notes = _shown(self)
+        return "\n".join([text_table(caption, header, rows), *notes]) if rows else caption
 
     def _repr_html_(self) -> str:
-        return html_table(*_shown(self))
+        caption, header, rows, notes = _shown(self)
+        return html_table(caption, header, rows) + paragraphs(notes)

@@ -22,7 +22,7 @@ from ..preprocessing.domains import domains_label
 from ..studies.comparison import published_table
 from ..studies.results import Results
 from ..studies.store import score_titles
-from .style import axis_label, canvas, colour_of, heading, plain, rows_of
+from .style import axis_label, canvas, heading, plain, rows_of, task_colours
 
 # %% ../../nbs/api/viz/04_composition.ipynb #24003a1c
 def _swept(results: Results | pd.DataFrame, setup: str | None) -> pd.DataFrame:
@@ -182,6 +182,7 @@ def unseen_and_bleu(results: Results | pd.DataFrame, table: pd.DataFrame, *, ax:
             "No plain generator has a regime that is a training set of the table. "
             "Name the sets as the regimes, such as SNG+RS."
         )
+    colours = task_colours("regime=" + runs["regime"])
     markers = {name: marker for name, marker in (("SNG", "o"), ("MUL", "s")) if name in unseen}
     with canvas(ax) as (figure, (axes,)):
         keys = [
@@ -189,7 +190,7 @@ def unseen_and_bleu(results: Results | pd.DataFrame, table: pd.DataFrame, *, ax:
             for name in markers
         ]
         for regime, own in runs.sort_index().groupby("regime", sort=False):
-            colour = colour_of(f"regime={regime}")
+            colour = colours[f"regime={regime}"]
             keys.append(Line2D([], [], color=colour, linewidth=4, label=f"trained on {regime}"))
             for name, marker in markers.items():
                 bleu = own[f"dev_bleu_{name.lower()}"]
