@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['first_line', 'choose_device', 'move_to', 'within_memory', 'timed', 'precision_on', 'uses_bf16', 'gpu_kernels',
-           'autocast', 'choose_attention', 'describe_hardware', 'batch_tokens', 'round_linear', 'seeded', 'Dropout']
+           'autocast', 'choose_attention', 'describe_hardware', 'batch_tokens', 'seeded', 'Dropout']
 
 # %% ../../nbs/api/models/01_hardware.ipynb #e2be575b
 import platform
@@ -95,7 +95,7 @@ def precision_on(device: torch.device, precision: Precision) -> Precision:
     facts = _cpu_facts() if device.type == "cpu" else {}
     return "bf16" if facts.get("avx512_bf16") or facts.get("amx_bf16") else "fp32"
 
-
+# %% ../../nbs/api/models/01_hardware.ipynb #93cf40f2
 def uses_bf16(device: torch.device, precision: Precision) -> bool:
     "Whether that format is bf16."
     return precision_on(device, precision) == "bf16"
@@ -122,7 +122,7 @@ def autocast(device: torch.device, precision: Precision) -> Iterator[None]:
     with gpu_kernels(device, precision), torch.autocast(device.type, half) if half else ExitStack():
         yield
 
-
+# %% ../../nbs/api/models/01_hardware.ipynb #14c23f7e
 def choose_attention(transformer: Any, precision: Precision) -> None:
     "Give a Transformer the attention that is faster on this machine."
     device = choose_device()
@@ -149,38 +149,6 @@ def batch_tokens(device: torch.device) -> int:
     if device.type != "cpu":
         return 32_768
     return 512 if uses_bf16(device, "auto") else 2048
-
-# %% ../../nbs/api/models/01_hardware.ipynb #fe731024
-_PACK, _MULTIPLY, _HAS_BF16 = (
-    getattr(torch.ops.mkldnn, name, None)
-    for name in ("_reorder_linear_weight", "_linear_pointwise", "_is_mkldnn_bf16_supported")
-)
-
-
-class _PackedLinear(nn.Linear):
-    _packed: Tensor | None = None
-
-    def forward(self, input: Tensor) -> Tensor:
-        is_fit = self.weight.is_cpu and self.weight.dtype == torch.bfloat16
-        if not (_PACK and _MULTIPLY and is_fit) or torch.is_grad_enabled():
-            self._packed = None  # the weights may be about to change
-            return super().forward(input)
-        if self._packed is None:
-            self._packed = _PACK(self.weight)
-        output: Tensor = _MULTIPLY(input.bfloat16(), self._packed, self.bias, "none", [], "")
-        return output
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_packed": None}
-
-
-def round_linear(layer: nn.Linear) -> None:
-    "Round a layer's final weights to bf16. A CPU with native bf16 also packs them, at their first use."
-    layer.bfloat16()
-    is_native = layer.weight.is_cpu and uses_bf16(layer.weight.device, "auto") and _HAS_BF16 and _HAS_BF16()
-    if is_native and type(layer) in (nn.Linear, _PackedLinear):  # another subclass has its own `forward`
-        layer.__class__ = _PackedLinear
-        vars(layer)["_packed"] = None
 
 # %% ../../nbs/api/models/01_hardware.ipynb #2775c55f
 @contextmanager

@@ -8,10 +8,12 @@ __all__ = ['Phrases', 'find_open_slots', 'slots_to_swap', 'slots_of_names', 'swa
 
 # %% ../../nbs/api/preprocessing/05_augmentation.ipynb #07c0a10a
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from random import Random
+
+import regex
 
 from ..core.dialogues import Dialogue, Span, Speaker, State, Turn
 from ..core.text import DONTCARE, find_mentions, fold, normalise
@@ -74,30 +76,50 @@ def _edits(text: str, swaps: Mapping[str, str]) -> list[tuple[int, int, str]]:
                 edits.append((start, end, swaps[old]))
     return sorted(edits, reverse=True)
 
+# %% ../../nbs/api/preprocessing/05_augmentation.ipynb #d4f88af0
+_ARTICLE = regex.compile(r"(?r)\b(?:an?|the) ", regex.IGNORECASE)  # (?r) matches backwards
+_VOWEL_SOUND = regex.compile(r"(?!eu|uni|u[bkrst][aeiour]|one\b)[aeiou]|hour|honest|8|1[18](?![0-9])")
+
+
+def _article_edits(text: str, edits: Sequence[tuple[int, int, str]]) -> Iterator[tuple[int, int, str]]:
+    "The edits that make the articles of `text` agree with the new words after them."
+    for start, _, new in edits:
+        earliest = max((end for _, end, _ in edits if end <= start), default=0)
+        if article := _ARTICLE.match(text, earliest, start):
+            if fold(new).startswith(("the ", "a ", "an ")):
+                yield *article.span(), ""  # the new value brings its own
+            elif article[0].lower() != "the ":
+                yield *article.span(), article[0][0] + ("n " if _VOWEL_SOUND.match(fold(new)) else " ")
+
 # %% ../../nbs/api/preprocessing/05_augmentation.ipynb #855b968c
 def _moved(span: Span, since: int, shift: int) -> Span:
     start, end = (offset + shift if offset >= since else offset for offset in (span.start, span.end))
     return replace(span, start=start, end=end)
 
 
-def _swap_text(turn: Turn, speaker: Speaker, swaps: Mapping[str, str]) -> tuple[str, list[Span]]:
+def _swap_text(
+    turn: Turn, speaker: Speaker, swaps: Mapping[str, str], articles: bool
+) -> tuple[str, list[Span]]:
     text = turn.text(speaker)
     spans = [span for span in turn.spans if span.speaker == speaker]
-    for start, end, new in _edits(text, swaps):
+    edits = _edits(text, swaps)
+    if articles:
+        edits = sorted([*edits, *_article_edits(text, edits)], reverse=True)
+    for start, end, new in edits:
         text = text[:start] + new + text[end:]
         whole = [span for span in spans if not (start < span.start < end or start < span.end < end)]
         spans = [_moved(span, end, len(new) - (end - start)) for span in whole]
     return text, spans
 
 
-def swap_turn(turn: Turn, swaps: Mapping[str, str]) -> Turn:
+def swap_turn(turn: Turn, swaps: Mapping[str, str], articles: bool = False) -> Turn:
     "The turn with each normalised value in `swaps` replaced, in its text and in its labels."
 
     def swapped(state: State | None) -> State | None:
         return state and {slot: swaps.get(normalise(value), value) for slot, value in state.items()}
 
-    system, system_spans = _swap_text(turn, "system", swaps)
-    user, user_spans = _swap_text(turn, "user", swaps)
+    system, system_spans = _swap_text(turn, "system", swaps, articles)
+    user, user_spans = _swap_text(turn, "user", swaps, articles)
     turn = replace(turn, system=system, user=user, spans=(*system_spans, *user_spans))
     return replace(turn, state=swapped(turn.state), informed=swapped(turn.informed))
 

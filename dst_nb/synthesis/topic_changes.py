@@ -32,7 +32,7 @@ class Lexicon:
     def __init__(self, dialogues: Sequence[Dialogue]) -> None:
         counts = count_values(dialogues)
         self.domains = set(filter(None, map(domain_of, counts)))
-        # A single word that is a value in only one dialogue is mostly a slip in the labels.
+        # A single word that is a value in only one dialogue is mostly a mistake in the labels.
         values = (value for own in counts.values() for value in own if own[value] > 1 or " " in value)
         self._values = set(map(_words, values)) - set(map(_words, YES_NO | self.domains))
         self._longest = max(map(len, self._values), default=0)
@@ -139,9 +139,18 @@ def _candidate(dialogue: Dialogue, index: int, domain: str, lexicon: Lexicon) ->
         return None
     return TopicChange(dialogue, index, values)
 
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #44dbee22
+_REFUSAL = regex.compile(
+    r"\b(?:no|not|none|nothing|neither|cannot|(?:do|does|did|ca|could|is|are|wo)n ?'?t|unable|unavailable"
+    r"|unsuccessful|sorry|apolog\w+|afraid|unfortunately|sadly|fully booked|sold out)\b"
+    r"(?! (?:a )?problem| worries)"
+)
+
 
 def _is_safe(change: TopicChange, plain: set[str]) -> bool:
     turn, following = change.dialogue.turns[change.index : change.index + 2]
+    if _REFUSAL.search(fold(following.system)):
+        return False
     text = f"{_without(turn.user, change.values)} {following.system}"
     if not plain.issuperset(_words(text)) or readings(text, "number") or readings(text, "time"):
         return False
@@ -174,5 +183,5 @@ def first_values(turns: Sequence[Turn]) -> State:
 def rewritten(change: TopicChange, values: State) -> Turn:
     "The user's turn of a topic change, with the `values` in place of its own, and only those in its state."
     swaps = {normalise(old): values[slot] for slot, old in change.values.items()}
-    turn = swap_turn(change.dialogue.turns[change.index], swaps)
+    turn = swap_turn(change.dialogue.turns[change.index], swaps, articles=True)
     return replace(turn, state={slot: values[slot] for slot in change.values}, accepted={})
