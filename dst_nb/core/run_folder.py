@@ -41,6 +41,10 @@ class RunFolder:
         return self.path / "values.json"
 
     @property
+    def trained_on(self) -> Path:
+        return self.path / "trained_on.json"
+
+    @property
     def history(self) -> Path:
         return self.path / "history.csv"
 
@@ -55,6 +59,11 @@ class RunFolder:
     @property
     def result(self) -> Path:
         return self.path / "result.json"
+
+    @property
+    def files(self) -> list[Path]:
+        "The files that training writes, the record first."
+        return [self.record, self.result, self.checkpoint, self.history, self.values, self.trained_on]
 
     def read(self) -> dict[str, Any]:
         "The run's record."
@@ -109,8 +118,9 @@ def claimed(folder: RunFolder) -> Iterator[None]:
             raise DstError(
                 f"Another process is training in {folder.path}. Wait for it, or choose another `out` folder."
             )
-        ours = (folder.record, folder.values, folder.history, folder.checkpoint, folder.result)
-        leftovers = [scratch for file in ours for scratch in folder.path.glob(f".{file.name}*.partial")]
+        leftovers = [
+            scratch for file in folder.files for scratch in folder.path.glob(f".{file.name}*.partial")
+        ]
         leftovers += folder.model.glob(".*.partial")
         # safetensors has a scratch file of its own.
         leftovers += [*folder.path.glob(".tmp??????"), *folder.model.glob(".tmp??????")]
@@ -188,11 +198,10 @@ def set_aside(folder: RunFolder) -> Path:
     "Move the run's files out of the way, and return where they are now. The caller holds the claim."
     places = (folder.path / "earlier" / str(number) for number in count(1))
     target = next(place for place in places if not place.exists())
-    files = [folder.record, folder.result, folder.checkpoint, folder.history, folder.values, folder.model]
-    files += [folder.path / name for name in (*OUTPUTS, "scores", "logs", "report.html")]
+    others = [folder.path / name for name in ("model", *OUTPUTS, "scores", "logs", "report.html")]
     try:
         target.mkdir(parents=True)
-        for file in files:
+        for file in [*folder.files, *others]:
             if file.exists():
                 file.rename(target / file.name)
     except OSError as error:

@@ -21,7 +21,7 @@ from ..core.files import PathLike
 from ..data.corpora import SOURCES
 from ..data.reading import Member
 from ..data.tasks import TASK_FILES, split_tasks
-from .executor import RunQueue, connected, drop_weights, estimates, run_here, run_on_cluster
+from .executor import connected, drop_weights, estimates, run_all
 from dst_nb.studies.grid import (
     Plan,
     Point,
@@ -75,17 +75,14 @@ def _work(title: str, plan: Plan, store: Store, keep_weights: bool, client: Any,
             drop_weights(store, plan.specs)
 
     if progress:
-        finished = len(plan.status) - len(plan.costs)
+        finished = len(plan.status) - len(plan.left)
         say(f"{title}: {finished} of {len(plan.status)} runs are finished. {plan.note}".strip())
     tidy()  # for a study that was killed just before it
-    queue = RunQueue(store, {name: plan.specs[name] for name in plan.costs}, plan.costs, progress, tidy)
-    if client is None:
-        run_here(queue)
-    else:
-        run_on_cluster(queue, client)
-    if queue.failed:
+    if progress and client is not None:
+        say(f"Workers: {len(client.nthreads())}. More may join, and with none the study waits.")
+    if failed := run_all(store, plan.left, client, progress, tidy):
         warn(
-            f"{len(queue.failed)} of {len(plan.costs)} runs failed: {listing(queue.failed, 3)}. "
+            f"{len(failed)} of {len(plan.left)} runs failed: {listing(failed, 3)}. "
             f"The reasons are in {store.record}. Run the study again to retry them. "
             "Raising accumulation_steps repeats no finished run. "
             "To change another setting for these alone, give them a [[grid]] of their own."
@@ -185,7 +182,7 @@ class Study:
     ) -> pd.DataFrame:
         """Check the data, the settings and the encoders, and list the runs with their status in `out`.
 
-        `seconds` of training are estimated from finished runs, and with `timed` also from a few updates.
+        With `timed`, the `seconds` of training are estimated from a few updates on this machine.
         """
         store = None if out is None else Store(Path(out).expanduser(), self._kind)
         plan = make_plan(self._points, self._kind, self._encoding, store, only, shard)

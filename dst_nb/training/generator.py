@@ -176,9 +176,8 @@ class GeneratorInStudies(InStudies[GeneratorRunSettings]):
         return [Path(settings.pretrained or "generator").name, f"alpha{settings.alpha:g}"]
 
     def arms(self, runs: pd.DataFrame) -> tuple["pd.Series[str]", "pd.Series[str]"]:
-        return runs["alpha"].map("alpha={:g}".format), runs["discriminator"].where(
-            runs["alpha"] > 0, "baseline"
-        )
+        scheme = runs["discriminator"].where(runs["alpha"] > 0, "baseline")
+        return runs["alpha"].map("alpha={:g}".format), scheme
 
     def summarise(self, folder: RunFolder, curves: pd.DataFrame, evaluation: Values | None) -> Rows:
         row, _ = super().summarise(folder, curves, evaluation)
@@ -186,23 +185,17 @@ class GeneratorInStudies(InStudies[GeneratorRunSettings]):
             return {}, {}
         return row | {"signature": row["test_signature"]}, {"domains": pd.DataFrame(row["test_by_domains"])}
 
-    def costs(self, specs: Sequence[RunSpec[GeneratorRunSettings]]) -> list[float]:
-        sizes = {}
-        costs: list[float] = []
-        for spec in specs:
-            settings = spec.settings
-            key = (settings.pretrained, settings.max_length, settings.max_reply_length)
-            if settings.pretrained and key not in sizes:
-                sizes[key] = _pretrained(settings.pretrained, settings)[0].num_parameters()
-            size = sizes[key] if settings.pretrained else 20 * settings.layers * settings.width**2
-            costs.append(settings.epochs * spec.epoch_examples * settings.max_length * size)
-        return costs
+    def check_models(self, runs: Sequence[GeneratorRunSettings]) -> None:
+        for settings in {
+            (each.pretrained, each.max_length, each.max_reply_length): each for each in runs
+        }.values():
+            if settings.pretrained:
+                _pretrained(settings.pretrained, settings)
 
 # %% ../../nbs/api/training/10_generator.ipynb #264cfc50
 def _length(example: "ReplyExample") -> int:
-    return len(example.input.ids) + 2 * len(
-        example.target
-    )  # a reply's subword costs about two of the history's
+    # A subword of the reply costs about two of the history.
+    return len(example.input.ids) + 2 * len(example.target)
 
 
 def _build(spec: RunSpec[GeneratorRunSettings]) -> Training:
