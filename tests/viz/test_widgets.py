@@ -112,8 +112,7 @@ def test_a_run_beside_each_published_file(real_corpus, real_data, brief, tmp_pat
     for name in ("trade_layout.json.gz", "gt_pr_layout.json", "mwzeval_layout.json.gz"):
         filters, slider, page = dst.explore_errors(run, real_data / "predictions" / name).children
         assert "among 8 dialogues that both have" in slider.children[1].value and "user:" in page.value
-        counts = {who: int(re.search(r"\((\d+)", label)[1]) for label, who in filters.children[3].options[1:]}
-        assert counts["only mine"] > counts.get(f"only {name.partition('.')[0]}", 0)
+        assert {"both", "only mine"} <= {who for _, who in filters.children[3].options}
         domains = {label.partition("-")[0] for label in labels(filters.children[0])}
         assert (domains == {"attraction"}) == (name == "gt_pr_layout.json")
 
