@@ -7,7 +7,7 @@ __all__ = ['Pair', 'PRIVATE', 'is_private', 'Masker']
 
 # %% ../../nbs/api/metrics/03_privacy.ipynb #55d18ae4
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
 from ..core.dialogues import Dialogue, State, Turn
@@ -37,10 +37,11 @@ def is_private(slot: str, value: str, schema: Schema) -> bool:
 
 # %% ../../nbs/api/metrics/03_privacy.ipynb #4ff0fd9a
 def _words(text: str) -> list[tuple[str, int, int]]:
-    "Each word in its folded form, with its start and end. Punctuation is left out."
+    "Each word as its folded letters and digits, with its start and end. Punctuation is left out."
     starts, ends = word_edges(text)
     places = zip(sorted(starts), sorted(ends), strict=True)
-    return [(fold(text[start:end]), start, end) for start, end in places if text[start].isalnum()]
+    words = (("".join(filter(str.isalnum, fold(text[start:end]))), start, end) for start, end in places)
+    return [word for word in words if word[0]]
 
 
 def _hidden(text: str, places: Iterable[tuple[int, int]]) -> str:
@@ -49,7 +50,24 @@ def _hidden(text: str, places: Iterable[tuple[int, int]]) -> str:
         characters[start:end] = "\u2022" * (end - start)
     return "".join(characters)
 
-# %% ../../nbs/api/metrics/03_privacy.ipynb #14bc6263
+# %% ../../nbs/api/metrics/03_privacy.ipynb #e8d2ec11
+def _squeezed(text: str) -> str:
+    return "".join(word for word, _, _ in _words(text))
+
+
+def _runs_in(text: str, wanted: Container[str], longest: int) -> Iterator[tuple[int, int]]:
+    "The start and end of each run of words that is among the `wanted`, once it is squeezed."
+    words = _words(text)
+    for first, (_, start, _) in enumerate(words):
+        run = ""
+        for word, _, end in words[first : first + longest]:
+            run += word
+            if len(run) > longest:
+                break
+            if run in wanted:
+                yield start, end
+
+# %% ../../nbs/api/metrics/03_privacy.ipynb #aba14318
 _SHORTEST_LABEL = 4  # characters
 
 
@@ -58,23 +76,27 @@ class _PrivateValues:
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self.by_dialogue = defaultdict[str | None, set[Pair]](set)
-        self.by_first_word = defaultdict[str, set[Pair]](set)
+        self.labels: set[str] = set()
+        self.longest = 0
+        self.own = defaultdict[str | None, set[str]](set)  # whole values and their words, by dialogue
+        self.typed = defaultdict[str | None, set[Pair]](set)
 
     def add(self, dialogue_id: str, pairs: Iterable[Pair], are_labels: bool) -> None:
-        for slot, value in pairs:
-            if is_private(slot, value, self.schema):
-                spellings = {(slot, value), *converted({slot: value}, self.schema).items()}
-                self.by_dialogue[dialogue_id] |= spellings
-                if are_labels and len(value) >= _SHORTEST_LABEL and (words := _words(value)):
-                    self.by_first_word[words[0][0]] |= spellings
+        for slot, value in (pair for pair in pairs if is_private(*pair, self.schema)):
+            whole = _squeezed(value)
+            parts = {whole, *(word for word, _, _ in _words(value))}
+            self.longest = max(self.longest, len(whole))
+            self.own[dialogue_id] |= parts
+            if slot in self.schema.types:
+                self.typed[dialogue_id].update(converted({slot: value}, self.schema).items())
+            if are_labels and len(whole) >= _SHORTEST_LABEL:
+                self.labels.add(whole)
+                self.own[None] |= parts
 
     def places(self, text: str, dialogue_id: str | None) -> Iterator[tuple[int, int]]:
-        words = _words(text)
-        own = self.by_dialogue[dialogue_id]
-        own_words = {word for _, value in own for word, _, _ in _words(value)}
-        yield from ((start, end) for word, start, end in words if word in own_words)
-        for slot, value in own.union(*(self.by_first_word.get(word, ()) for word, _, _ in words)):
+        yield from _runs_in(text, self.labels, self.longest)
+        yield from _runs_in(text, self.own[dialogue_id], self.longest)
+        for slot, value in self.typed[dialogue_id]:
             yield from value_mentions(text, value, slot, self.schema)
 
 # %% ../../nbs/api/metrics/03_privacy.ipynb #ba3d312e

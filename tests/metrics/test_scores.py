@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import dst_nb as dst
 from dst_nb.metrics.predictions import Decision, Prediction
 from dst_nb.metrics.scores import score_predictions, value_counts
 
@@ -73,3 +74,19 @@ def test_a_mistake_is_not_carried_into_the_next_dialogue():
     scores = score_predictions([Prediction(*place, {}, {"area": "north"}) for place in places])
     assert scores.mistakes["new"].tolist() == [True, False, True, True]
     assert scores.fga == pytest.approx(100 * (1 - exp(-0.5)) / 4)
+
+
+def test_a_mistake_tells_the_gates_confidence_from_the_values():
+    decisions = {"area": Decision("span", "none", 0.4, {"text": "east"})}
+    prediction = Prediction("d", 0, {"area": "east"}, {"area": "north"}, decisions, confidence={"area": 0.9})
+    row = score_predictions([prediction]).mistakes.iloc[0]
+    assert (row["confidence"], row["value_confidence"]) == (0.4, 0.9)
+
+
+def test_a_span_is_right_if_it_converts_to_the_gold_value():
+    decisions = {"time": Decision("span", "span", span={"text": "half past two"})}
+    prediction = Prediction("d", 0, {"time": "14:30"}, {"time": "2:30 pm"}, decisions)
+    assert (
+        score_predictions([prediction], schema=dst.Schema.load({"slots": {"time": {"type": "time"}}})).spa
+        == 100
+    )

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import asdict
 
 import pytest
 from hypothesis import given
@@ -244,7 +245,7 @@ def test_a_stale_evaluation_is_scored_only_by_its_file(run, monkeypatch):
 @pytest.mark.parametrize("has_digests", [True, False])
 def test_a_runs_predictions_that_are_cut_short_are_refused(run, has_digests):
     if not has_digests:
-        write_record(run.scores("test"), {"turns": 2})
+        write_record(run.scores("test"), {"turns": 2, "outputs_digest": None, "model_digest": None})
     before = dst.score(run.path)
     write_lines(run.outputs("test"), run.outputs("test").read_text().splitlines()[:1])
     for source in (run.path, run.outputs("test")):
@@ -260,3 +261,94 @@ def test_another_file_in_a_run_is_not_held_to_its_evaluation(run, name):
     write_lines(run.model / "model.safetensors", ["later weights"])
     save_predictions([Prediction("a", 0, NORTH, NORTH)], run.path / name)
     assert dst.score(run.path / name).jga == 100
+
+
+CLOCK = {"slots": {"slot": {"type": "time"}}}
+
+
+def record(name, predicted, gold=None, turn=0):
+    return {"dialogue_id": name, "turn": turn, "predicted": predicted, "gold": gold}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_list_of_dicts_is_scored_as_its_file_is(saved):
+    rows = [(1, 0, {"guests": 2, "area": None}, {"guests": "2"}), (2, 0, NORTH, EAST)]
+    scores = dst.score([record(name, predicted, gold) for name, _, predicted, gold in rows])
+    assert scores.jga == 50 and scores.predictions == dst.score(saved(*rows)).predictions
+    with pytest.raises(dst.DstError, match="record 2: the field 'turn' is missing"):
+        dst.score([record("a", {}, {}), {"dialogue_id": "b", "predicted": {}}])
+    with pytest.raises(dst.DstError, match="list of dicts"):
+        dst.score(["a"])
+
+
+def test_slot_accuracy_is_given_only_where_the_slots_are_known():
+    rows = [record(f"d{number}", NORTH, EAST | {"food": "thai"}) for number in range(5)]
+    for scores in (dst.score(rows), dst.score(rows, schema={"slots": {"area": {}, "day": {}}})):
+        assert scores.sa is scores.slot_count is scores.to_dict()["sa"] is None
+        assert "no SA" in repr(scores) and "sa" not in scores.by("turn")
+        assert scores.intervals.loc["sa"].isna().all()
+    assert dst.compare(rows, rows).loc["sa"].isna().all()
+    schema = {"slots": {slot: {} for slot in ("area", "food", "day", "time")}}
+    assert dst.score(rows, schema=schema).sa == dst.score(rows, slot_count=4).sa == 50
+    assert dst.compare(rows, dst.score(rows, slot_count=4)).loc["sa", "first"] == 50
+
+
+@pytest.mark.filterwarnings("error")
+def test_typed_values_are_compared_after_conversion():
+    right, wrong = ([record("a", {"slot": time}, {"slot": "4 pm"})] for time in ("16:00", "04:00"))
+    corpus = corpus_of(train={"t": [{"slot": "four pm"}]}, test={"a": [{"slot": "4pm"}]})
+    assert dst.score(right).jga == dst.score(right, schema=CLOCK, exact=True).jga == 0
+    assert [dst.score(each, schema=CLOCK).jga for each in (right, wrong)] == [100, 0]
+    assert dst.score(right, corpus, schema=CLOCK).by("seen")["jga"].to_dict() == {"seen": 100}
+    for systems in ((right, wrong), (dst.score(right), dst.score(wrong))):
+        assert dst.compare(*systems, schema=CLOCK).loc["jga", "difference"] == 100
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("times", "jga"),
+    [(["9", "9"], 100), (["21:00", "21:00"], 100), (["9 am", "9 am"], 0), ([None, "9"], 50)],
+)
+def test_the_dialogue_says_which_half_of_the_day_gold_means(times, jga):
+    turns = [dst.Turn(user=text, state={"slot": "9"}) for text in ("This evening at 9", "Thanks")]
+    rows = [record("a", {"slot": time}, {"slot": "21:00"}, turn) for turn, time in enumerate(times)]
+    assert dst.score(rows, dst.Corpus({"test": [dst.Dialogue("a", turns)]}), schema=CLOCK).jga == jga
+
+
+def test_a_schema_of_only_the_typed_slots_leaves_the_other_predicted_ones_in_gold(tmp_path):
+    (tmp_path / "gold.csv").write_text("dialogue_id,user,job,slot,fitter\na,Tyres at 2 pm,tyres,2 pm,Jo\n")
+    rows = [record("a", {"job": "tyres", "slot": "14:00"})]
+    with pytest.warns(dst.DstWarning, match="fitter"):
+        assert dst.score(rows, tmp_path / "gold.csv", schema=CLOCK).jga == 100
+
+
+def test_multiwozs_yes_and_no_are_its_true_and_false():
+    predicted = {"hotel-type": "false", "hotel-internet": "true"}
+    assert (
+        dst.score([record("a", predicted, {"hotel-type": "guest house", "hotel-internet": "yes"})]).jga == 100
+    )
+
+
+@pytest.mark.parametrize("kept_in", ["values.json", "run.json"])
+def test_a_runs_types_and_private_slots_apply_to_it_and_to_its_rival(run, kept_in):
+    declared = {"slots": CLOCK["slots"] | {"guest": {"private": True}}}
+    schema = asdict(dst.Schema.load(declared)) if kept_in == "values.json" else None
+    write_record(run.values, {"values": {"slot": ["16:00"]}, "schema": schema})
+    if kept_in == "run.json":
+        write_record(run.record, run.read() | {"settings": {"schema": json.dumps(declared)}})
+    gold = {"slot": "16:00", "guest": "Imre Halasz"}
+    save_predictions([Prediction("a", 0, gold, gold)], run.path / "predictions" / "mine.jsonl")
+    scores = dst.score(
+        run.path / "predictions" / "mine.jsonl", corpus_of(test={"a": [gold | {"slot": "4 pm"}]})
+    )
+    assert (scores.jga, scores.slot_count) == (100, 2) and list(scores.by("seen").index) == ["seen"]
+    rival = dst.score([record("a", {"slot": "4 pm", "guest": "Imre"}, gold | {"slot": "4pm"})])
+    _, rival = on_the_same_turns(scores, rival, common=False)
+    assert rival.mistakes[["slot", "predicted"]].to_numpy().tolist() == [["guest", "(private)"]]
+
+
+def test_two_files_that_differ_by_a_dialogue_are_compared_on_the_rest():
+    first, second = ([record(name, NORTH, NORTH) for name in names] for names in ("abc", "bcd"))
+    with pytest.warns(dst.DstWarning, match="2 common turns"):
+        both = on_the_same_turns(dst.score(first), dst.score(second), common=True)
+    assert [[each.dialogue_id for each in scores.predictions] for scores in both] == [["b", "c"]] * 2
