@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from dst_nb.training.tracker import Run
     from dst_nb.training.tracker import train
     from dst_nb.viz import plots
-    from dst_nb.viz.controls import explore_tracker
+    from dst_nb.viz.chat import explore_tracker
     from dst_nb.viz.curves import explore_curves
     from dst_nb.viz.explorer import explore_synthetic
     from dst_nb.viz.label import label
@@ -103,7 +103,7 @@ _MODULES = {
     "explore_curves": "viz.curves",
     "explore_errors": "viz.widgets",
     "explore_synthetic": "viz.explorer",
-    "explore_tracker": "viz.controls",
+    "explore_tracker": "viz.chat",
     "label": "viz.label",
     "load_corpus": "data.corpora",
     "ngram_overlap": "metrics.overlap",

@@ -60,7 +60,7 @@ def read_records(records: Iterable[tuple[str, Any]], split: str | None, reading:
     "Read our dialogue records, each with its place in a file, into `split` unless they name their own."
     for place, record in records:
         with located(place):
-            known = {"id", "split", "turns", "closing", "draft", "confirmed", "synthesis"}
+            known = {"id", "split", "turns", "closing", "draft", "confirmed", "labelling", "synthesis"}
             record = _known_fields(record, known, reading)
             if not isinstance(record["id"], str) or not isinstance(record["turns"], list):
                 raise ValueError("id must be text, and turns must be a list")

@@ -111,9 +111,11 @@ def test_a_saved_conversation_goes_on_as_it_did(path):
 
 def test_a_labelling_file_keeps_its_labels_and_its_draft():
     confirmed, drafted = read_lines("labelled.jsonl")
-    file = LabelFile(dst.load_corpus("chats.jsonl"), Path("labelled.jsonl"))
-    assert file.confirmed == {("train", confirmed["id"])}
-    assert file.drafts == {("train", drafted["id"]): drafted["draft"]}
+    schema = dst.Schema.load({"slots": dict.fromkeys(dst.load_corpus(CORPUS).slots, {})})
+    for _ in ("as released", "as written again"):
+        file = LabelFile(dst.load_corpus("chats.jsonl"), Path("labelled.jsonl"), schema)
+        assert file.done == {("train", confirmed["id"])}
+        assert file.entries["train", drafted["id"]].states == drafted["draft"]
     (labelled,) = dst.load_corpus("labelled.jsonl").labelled("train")
     assert [turn.state for turn in labelled.turns] == [turn["state"] for turn in confirmed["turns"]]
 

@@ -1,5 +1,6 @@
-"""Labelling: nothing is lost, and nothing counts as a label until it is confirmed."""
+"""The file of labels loses no work, and has as labels only what was checked for the schema."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -8,26 +9,43 @@ from hypothesis import strategies as st
 
 import dst_nb as dst
 from dst_nb.viz import labelling
-from dst_nb.viz.labelling import LabelFile, Labelling, corrected
+from dst_nb.viz.labelling import Entry, LabelFile, Suggester, corrected
 
 VALUES = st.sampled_from([None, "a", "b"])
+KEY = ("train", "d0")
+WORDS = "I should like to bring the old ferret in on Friday"
+
+
+def schema_of(*slots):
+    return dst.Schema.load({"slots": {slot: {} for slot in slots}})
+
+
+def corpus_of(*states, split="train", words=WORDS):
+    turns = [dst.Turn("", f"{words} {number}", state) for number, state in enumerate(states)]
+    return dst.Corpus({split: [dst.Dialogue(f"d{number}", [turn]) for number, turn in enumerate(turns)]})
 
 
 @pytest.fixture
-def chats(demo):
-    plain = [
-        dst.Dialogue(each.id, [dst.Turn(turn.system, turn.user) for turn in each.turns])
-        for each in demo["dev"]
-    ]
-    return dst.Corpus({"train": plain[:8]})
+def out(tmp_path):
+    return tmp_path / "done.jsonl"
 
 
 @pytest.fixture
-def start(trained, tmp_path):
-    tracker = trained.tracker
-    return lambda corpus: Labelling(
-        LabelFile(corpus, tmp_path / "done.jsonl"), tracker.schema, tracker, tmp_path / "runs"
-    )
+def reopen(out):
+    return lambda corpus, *slots: LabelFile(corpus, out, schema_of(*slots or ("pet", "day")))
+
+
+def confirm(file, state):
+    slots = frozenset(file.schema.slots)
+    file.save({KEY: Entry(file.entries[KEY].source, [state], slots, slots, confirmed=True)})
+
+
+def mend(file, state):
+    file.save({KEY: replace(file.entries[KEY], states=[state])})
+
+
+def saved(out, split="train"):
+    return [each.turns[0].state for each in dst.load_corpus(out)[split]]
 
 
 @given(st.lists(VALUES, min_size=1), st.data(), VALUES)
@@ -40,76 +58,106 @@ def test_a_correction_lasts_until_the_slot_next_changes(values, data, new):
     assert all(state["other"] == "x" for state in found)
 
 
-def test_the_least_certain_comes_first_and_a_draft_before_it(start, chats, trained):
-    def sureness(dialogue):
-        return sum(each.state_confidence for each in trained.tracker.track([dialogue])) / len(dialogue.turns)
-
-    order = [each.id for each in sorted(chats["train"], key=sureness)]
-    work = start(chats)
-    assert work.dialogue.id == order[0]
-    work.skip()
-    work.set(0, "cinema-film", "Zebra")
-    again = start(chats)
-    assert again.dialogue.id == order[1] and again.states == work.states
+@pytest.mark.parametrize("state", [None, {"pet": "stoat"}])
+def test_an_added_slot_takes_labels_out_of_training_and_loses_none(reopen, out, state):
+    corpus = corpus_of(state)
+    confirm(reopen(corpus), {"pet": "ferret"})
+    before = out.read_bytes()
+    file = reopen(corpus, "pet", "day", "vet")
+    assert not file.done and not file.labelled("train") and saved(out) == [None]
+    assert reopen(corpus).done == {KEY} and out.read_bytes() == before
 
 
-def test_only_confirmed_dialogues_are_trained_on(start, chats, brief, tmp_path, monkeypatch):
-    work = start(chats)
-    with pytest.raises(dst.DstError, match="No training dialogue is confirmed"):
-        work.retrain()
-    first, states = work.dialogue.id, work.states
-    work.confirm()
-    work.set(0, "cinema-film", "Zebra")
-    (done,) = dst.load_corpus(tmp_path / "done.jsonl").labelled("train")
-    assert (done.id, [turn.state for turn in done.turns]) == (first, states)
-
-    tiny = brief | {"starter": None}
-    monkeypatch.setattr(labelling, "train", lambda corpus, **options: dst.train(corpus, **options | tiny))
-    before = work.tracker
-    assert work.retrain() == 1 and work.tracker is not before and work.states[0]["cinema-film"] == "Zebra"
-    assert labelling.latest_tracker(tmp_path / "runs", work.schema).schema == work.tracker.schema
-    with pytest.warns(dst.DstWarning, match="1 of the train dialogues.*no labels"):
-        dst.train(tmp_path / "done.jsonl", out=tmp_path / "own", use_dev="no", **brief)
+def test_opening_an_unchanged_file_does_not_write_it(reopen, out):
+    one = reopen(corpus_of(None))
+    confirm(one, {"pet": "ferret"})
+    reopen(corpus_of(None))
+    confirm(one, {"pet": "stoat"})
+    assert saved(out) == [{"pet": "stoat"}]
 
 
-def test_a_review_starts_at_a_slip_and_keeps_the_rest(start, demo, trained, tmp_path):
-    right = [each for each in demo["dev"] if dst.score(trained.tracker.track([each])).jga == 100][:4]
-    slot, value = next(iter(right[2].turns[-1].state.items()))
-    slip = replace(
-        right[2],
-        turns=[
-            *right[2].turns[:-1],
-            replace(right[2].turns[-1], state=right[2].turns[-1].state | {slot: "oops"}),
-        ],
-    )
-    work = start(dst.Corpus({"train": right[:2], "test": [slip, right[3]]}))
-    assert work.dialogue == slip
-    work.set(len(slip.turns) - 1, slot, value)
-    assert dst.load_corpus(tmp_path / "done.jsonl")["test"][0] == slip
-    work.confirm()
-    assert dst.load_corpus(tmp_path / "done.jsonl").splits == {"train": right[:2], "test": right[2:]}
+def test_a_review_has_unconfirmed_mends_and_later_fixes_to_the_source(reopen, out):
+    mend(reopen(corpus_of({"pet": "stoat", "day": "Fri"}, {"pet": "mink"}, {})), {"day": "Fri"})
+    assert saved(out) == [{"day": "Fri"}, {"pet": "mink"}, {}]
+    reopen(corpus_of({"pet": "stoat", "day": "Friday"}, {"pet": "otter"}))
+    assert saved(out) == [{"day": "Friday"}, {"pet": "otter"}]
 
 
-def test_no_work_is_overwritten(start, chats, tmp_path):
-    one, other = start(chats), start(chats)
-    one.confirm()
-    saved = (tmp_path / "done.jsonl").read_bytes()
+def test_a_fix_to_the_source_brings_a_confirmed_dialogue_back(reopen, out):
+    confirm(reopen(corpus_of({"pet": "stoat"})), {"pet": "ferret"})
+    assert reopen(corpus_of({"pet": "stoat"})).done
+    assert not reopen(corpus_of({"pet": "stoat", "day": "Friday"})).done
+    assert saved(out) == [{"pet": "ferret", "day": "Friday"}]
+
+
+def test_a_slot_that_the_source_gains_with_its_labels_is_kept_as_labelled(reopen, out):
+    mend(reopen(corpus_of({"pet": "stoat"}), "pet"), {"pet": "ferret"})
+    reopen(corpus_of({"pet": "stoat", "day": "Friday"}))
+    assert saved(out) == [{"pet": "ferret", "day": "Friday"}]
+
+
+def test_work_follows_its_dialogue(reopen, out):
+    confirm(reopen(corpus_of(None)), {"pet": "ferret"})
+    reopen(corpus_of(None, split="test"))
+    assert list(dst.load_corpus(out)) == ["test"] and saved(out, "test") == [{"pet": "ferret"}]
+    others = dst.Corpus({"train": [dst.Dialogue("other", [dst.Turn("", "Hello")])]})
+    for _ in range(2):
+        assert reopen(others).done == {("test", "d0")}
+    file = reopen(corpus_of(None, split="test", words=WORDS.replace("Friday", "Monday")))
+    assert file.entries["test", "d0"].states == [{"pet": "ferret"}] and not file.labelled("test")
+
+
+def test_no_work_is_overwritten(reopen, out):
+    one, other = reopen(corpus_of(None)), reopen(corpus_of(None))
+    confirm(one, {"pet": "ferret"})
+    before = out.read_bytes()
     with pytest.raises(dst.DstError, match="Something else has changed"):
-        other.confirm()
-    renamed = [replace(each, turns=[dst.Turn(user="Other words")]) for each in chats["train"]]
+        confirm(other, {})
+    assert not other.done
     with pytest.raises(dst.DstError, match="another dialogue under the id"):
-        start(dst.Corpus({"train": renamed}))
+        reopen(corpus_of(None, words="Other words"))
     with pytest.raises(dst.DstError, match="not be the corpus itself"):
-        dst.label(tmp_path / "done.jsonl", out=tmp_path / "done.jsonl")
-    assert (tmp_path / "done.jsonl").read_bytes() == saved
+        dst.label(out, out=out)
+    assert out.read_bytes() == before
 
 
-def test_the_widget_has_choices_and_the_texts_words_and_keeps_text_as_text(trained, tmp_path):
-    schema = trained.tracker.schema.to_dict()
-    schema["slots"]["cinema-day"] = {"values": ["Monday"], "closed": True}
-    corpus = dst.Corpus({"train": [dst.Dialogue("<i>", [dst.Turn("", "<script> for Storm 42")])]})
-    widget = dst.label(corpus, schema=schema, tracker=trained, out=tmp_path / "done.jsonl")
-    editors = {each.description: each for each in widget.children[2].children}
-    assert editors["cinema-day"].options[:3] == ("", "Monday", "dontcare")
-    assert "Storm 42" in editors["cinema-film"].options and not (tmp_path / "done.jsonl").exists()
-    assert "<script>" not in widget.still().data and "&lt;script&gt;" in widget.still().data
+def test_a_released_file_with_a_draft_beside_its_labels_or_a_renamed_slot(reopen, out):
+    turns = [{"user": f"{WORDS} 0", "state": {"pet": "stoat"}}]
+    line = json.dumps({"id": "d0", "turns": turns, "draft": [{"pet": "ferret"}], "confirmed": True})
+    out.write_text(line)
+    assert not reopen(corpus_of(None)).done and saved(out) == [{"pet": "ferret"}]
+    out.write_text(line)
+    assert reopen(corpus_of(None), "animal").entries[KEY].states == [{"pet": "ferret"}]
+    assert saved(out) == [None]
+
+
+def test_retraining_is_judged_on_unseen_dialogues_and_outlives_a_new_slot(
+    trained, demo, brief, tmp_path, monkeypatch
+):
+    trained_on, judged_on = [], []
+
+    def train(corpus, **options):
+        trained_on.append({each.id for each in corpus["train"]})
+        return dst.train(corpus, **options | brief | {"starter": None, "epochs": 1, "epoch_steps": 1})
+
+    def predict(tracker, dialogues, schema, real=labelling._predict):
+        judged_on.append({each.id for each in dialogues})
+        return real(tracker, dialogues, schema)
+
+    monkeypatch.setattr(labelling, "train", train)
+    monkeypatch.setattr(labelling, "_predict", predict)
+    schema, dialogues = trained.tracker.schema, demo["train"][:10]
+    suggester = Suggester(schema, trained.tracker, tmp_path)
+    with pytest.raises(dst.DstError, match="No training dialogue is confirmed"):
+        suggester.retrain([], [])
+    outcome = suggester.retrain(dialogues[:5], [])
+    before = dst.score(trained.tracker.track([each for each in dialogues if each.id in judged_on[0]])).jga
+    assert "on 4 dialogues" in outcome and "worse on 1 held-out" in outcome
+    assert f"against {before:.0f}% before" in outcome
+
+    larger = dst.Schema.load({"slots": schema.to_dict()["slots"] | {"mood": {}}})
+    again = Suggester(larger, trained.tracker, tmp_path)
+    assert list(again.changed) == ["mood"] and "mood" in again.tracker.slots
+    again.retrain(dialogues, [])
+    assert len(judged_on[-1]) == 2 and judged_on[-1].isdisjoint(trained_on[0] | trained_on[1])
+    assert not again.changed
