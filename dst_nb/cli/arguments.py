@@ -43,13 +43,10 @@ SpeakersOption = Annotated[
     typer.Option("--speaker", metavar="NAME=user|system", help="Who a speaker is, such as Ava=system."),
 ]
 CarryOption = Annotated[
-    bool | None,
-    typer.Option(
-        help="Whether a blank slot cell keeps the value above it, or empties the slot.", show_default=False
-    ),
+    bool | None, typer.Option(help="Whether a blank slot cell keeps the value above it, or empties the slot.")
 ]
 BlankOption = Annotated[
-    bool, typer.Option("--blank-unlabelled", help="A dialogue with only blank slot cells has no labels yet.")
+    bool | None, typer.Option(help="Whether a dialogue with only blank slot cells is unlabelled.")
 ]
 
 
@@ -64,14 +61,14 @@ def table_options(
     columns: Sequence[str] | None,
     speakers: Sequence[str] | None,
     carry_forward: bool | None,
-    blank_unlabelled: bool,
+    blank_unlabelled: bool | None,
 ) -> dict[str, Any]:
     "The keywords of `load_corpus` for the flags that were given."
     options = {
         "columns": _roles(columns, "--column takes HEADING=ROLE, such as Customer=user.") or None,
         "speakers": _roles(speakers, "--speaker takes NAME=user or NAME=system, such as Ava=system.") or None,
         "carry_forward": carry_forward,
-        "blank_unlabelled": blank_unlabelled or None,
+        "blank_unlabelled": blank_unlabelled,
     }
     return {name: value for name, value in options.items() if value is not None}
 

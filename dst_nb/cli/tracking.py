@@ -43,7 +43,7 @@ def data(
     column: ColumnsOption = None,
     speaker: SpeakersOption = None,
     carry_forward: CarryOption = None,
-    blank_unlabelled: BlankOption = False,
+    blank_unlabelled: BlankOption = None,
     join: Annotated[list[str] | None, typer.Option(help="Add this corpus to it; repeatable.")] = None,
 ) -> None:
     "Describe a corpus: its size, its slots, how many test values are new, and what may be wrong with it."
@@ -114,7 +114,7 @@ def train(
     column: ColumnsOption = None,
     speaker: SpeakersOption = None,
     carry_forward: CarryOption = None,
-    blank_unlabelled: BlankOption = False,
+    blank_unlabelled: BlankOption = None,
     device: DeviceOption = None,
     log_with: Annotated[
         list[str] | None, typer.Option(help="Also log to tensorboard, wandb, mlflow or the like; repeatable.")
@@ -158,7 +158,7 @@ def cross_validate(
     column: ColumnsOption = None,
     speaker: SpeakersOption = None,
     carry_forward: CarryOption = None,
-    blank_unlabelled: BlankOption = False,
+    blank_unlabelled: BlankOption = None,
 ) -> None:
     "Score a corpus that is too small for a test split, by cross-validation over its dialogues."
     settings: dict[str, Any] = parse_settings(changes or []) | ({"schema": schema} if schema else {})
@@ -195,12 +195,12 @@ def evaluate(
     column: ColumnsOption = None,
     speaker: SpeakersOption = None,
     carry_forward: CarryOption = None,
-    blank_unlabelled: BlankOption = False,
+    blank_unlabelled: BlankOption = None,
 ) -> None:
     "Score a run, and save its predictions in its folder."
     from dst_nb.core.run_folder import RunFolder
     from dst_nb.training.kinds import kind_of
-    from dst_nb.training.runs import evaluate_run, open_run
+    from dst_nb.training.runs import evaluate_run, load_like, open_run
 
     opened = open_run(run)
     kind = kind_of(RunFolder(opened.path))
@@ -213,7 +213,7 @@ def evaluate(
         )
     reading = table_options(column, speaker, carry_forward, blank_unlabelled)
     _check_has_corpus(corpus, reading)
-    loaded = dst.load_corpus(corpus, encoding=encoding, **reading) if corpus else None
+    loaded = load_like(run, corpus, encoding=encoding, **reading) if corpus else None
     with using_device(device):
         scores, saved = evaluate_run(opened, split, loaded, **options)
     where = f"\nThe {kind.outputs} are in {saved}." if saved else ""
@@ -230,7 +230,7 @@ def track(
     column: ColumnsOption = None,
     speaker: SpeakersOption = None,
     carry_forward: CarryOption = None,
-    blank_unlabelled: BlankOption = False,
+    blank_unlabelled: BlankOption = None,
     device: DeviceOption = None,
 ) -> None:
     "Predict the states of dialogues, with or without gold."
@@ -312,7 +312,7 @@ def score(
     column: ColumnsOption = None,
     speaker: SpeakersOption = None,
     carry_forward: CarryOption = None,
-    blank_unlabelled: BlankOption = False,
+    blank_unlabelled: BlankOption = None,
 ) -> None:
     "Score any tracker's predictions."
     from dst_nb.metrics.scoring import load_gold

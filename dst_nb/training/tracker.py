@@ -286,7 +286,12 @@ def _evaluate(
     predictions = tracker.track(dialogues, progress=progress)
     by_id = {dialogue.id: dialogue for dialogue in dialogues}
     scores = score_predictions(
-        predictions, tracker.slots, title, known_values=folder.known_values(), dialogues=by_id
+        predictions,
+        tracker.slots,
+        title,
+        known_values=folder.known_values(),
+        dialogues=by_id,
+        schema=tracker.schema,
     )
     scores.gold = gold_name(corpus)
     return Evaluation(scores, scores.to_dict(), partial(save_predictions, predictions), variant)

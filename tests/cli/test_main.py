@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -53,24 +52,60 @@ def test_from_data_to_predictions(cli, small_corpus, tiny_encoder, tmp_path):
     assert "is the corpus itself" in cli("track", "run", "mine.jsonl", "--out", "mine.jsonl")[2]
 
 
-def test_a_sheet_of_changes_is_scored_as_one_of_whole_states(cli, trained, tmp_path):
-    first, second = trained.tracker.slots[:2]
-    (tmp_path / "whole.csv").write_text(f"dialogue_id,user,{first},{second}\nd,east,east,\nd,two,east,two\n")
+def test_a_sheet_of_changes_is_scored_as_one_of_whole_states(cli, tmp_path):
+    first, second = "area", "people"
     (tmp_path / "changes.csv").write_text(f"dialogue_id,Guest,{first},{second}\nd,east,east,\nd,two,,two\n")
-    whole = ["--corpus", "whole.csv", "--split", "train", "--json"]
     changes = ["--corpus", "changes.csv", "--column", "Guest=user", "--split", "train", "--json"]
-    shutil.copytree(trained.path, "run")
-    wanted, carried, as_written = (
-        json.loads(cli("evaluate", "run", *options)[1]) | {"title": None}
-        for options in (whole, [*changes, "--carry-forward"], changes)
-    )
-    assert wanted == carried != as_written
-
     states = [{first: "east"}, {first: "east", second: "two"}]
     lines = [json.dumps({"dialogue_id": "d", "turn": n, "predicted": each}) for n, each in enumerate(states)]
     (tmp_path / "right.jsonl").write_text("\n".join(lines))
     assert json.loads(cli("score", "right.jsonl", *changes, "--carry-forward")[1])["jga"] == 100
-    assert json.loads(cli("score", "right.jsonl", *changes)[1])["jga"] == 50
+    assert json.loads(cli("score", "right.jsonl", *changes, "--no-carry-forward")[1])["jga"] == 50
+
+
+def test_evaluate_reads_another_sheet_as_the_runs_own_was_read(cli, tiny_encoder, tmp_path):
+    def sheet(name, split, days):
+        rows = "".join(f"{day},{split},on {day},{day},\n{day},{split},for two,,two\n" for day in days)
+        (tmp_path / name).write_text(f"dialogue_id,split,Guest,day,people\n{rows}")
+
+    def last_gold(*flags):
+        status, out, _ = cli("evaluate", "run", "--corpus", "new.csv", *flags)
+        assert status == 0
+        return dst.score(out.rpartition(" are in ")[2].strip()[:-1]).predictions[-1].gold
+
+    sheet("old.csv", "train", ["monday", "tuesday", "friday"])
+    sheet("new.csv", "test", ["sunday"])
+    brief = ["--encoder", tiny_encoder, "--epochs", 1, "--set", "epoch_steps=1"]
+    assert (
+        cli("train", "old.csv", "--out", "run", "--column", "Guest=user", "--carry-forward", *brief)[0] == 0
+    )
+    assert last_gold() == {"day": "sunday", "people": "two"}
+    assert last_gold("--no-carry-forward") == {"people": "two"}
+
+
+def test_a_flag_says_who_a_speaker_is(cli, tmp_path):
+    (tmp_path / "log.csv").write_text("dialogue_id,speaker,text\nd,Noor,Can I help?\nd,Piet,New tyres\n")
+    assert cli("data", "log.csv")[0] == 2
+    flags = ["--speaker", "Noor=system", "--speaker", "Piet=user"]
+    assert cli("data", "log.csv", *flags, "--export", "log.jsonl")[0] == 0
+    (turn,) = dst.load_corpus("log.jsonl")["train"][0].turns
+    assert (turn.system, turn.user) == ("Can I help?", "New tyres")
+
+
+def test_a_schema_gives_score_its_types_and_data_its_private_slots(cli, tmp_path):
+    (tmp_path / "garage.toml").write_text('[slots.time]\ntype = "time"\n[slots.driver]\nprivate = true\n')
+    (tmp_path / "gold.csv").write_text("dialogue_id,user,time,driver\nd,Lindqvist at 2 pm,2 pm,Lindqvist\n")
+    for name, time in (("right", "14:00"), ("wrong", "02:00")):
+        record = {"dialogue_id": "d", "turn": 0, "predicted": {"time": time, "driver": "lindqvist"}}
+        (tmp_path / f"{name}.jsonl").write_text(json.dumps(record))
+    command = ["score", "right.jsonl", "--corpus", "gold.csv", "--against", "wrong.jsonl", "--json"]
+    assert json.loads(cli(*command)[1])["jga"] == 0
+    found = json.loads(cli(*command, "--schema", "garage.toml")[1])
+    assert found["jga"] == found["comparison"]["jga"]["difference"] == 100
+    assert "Lindqvist" in cli("data", "gold.csv")[1]
+    for flags in ([], ["--json"]):
+        status, *printed = cli("data", "gold.csv", "--schema", "garage.toml", *flags)
+        assert status == 0 and "lindqvist" not in str(printed).lower()
 
 
 @pytest.mark.parametrize(
@@ -95,6 +130,8 @@ def test_a_sheet_of_changes_is_scored_as_one_of_whole_states(cli, trained, tmp_p
         ("score no_dev.jsonl", "the field 'turn' is missing"),
         ("score used", "is not a file"),
         ("score no_dev.jsonl --carry-forward", "say how to read --corpus"),
+        ("score no_dev.jsonl --no-carry-forward", "say how to read --corpus"),
+        ("data demo --speaker Ava", "--speaker takes NAME=user"),
         ("study cut.jsonl --out run", "not valid TOML"),
         ("study missing.toml --out run", "Cannot read missing.toml"),
         ("study cut.jsonl --out run --shard two", "--shard takes I/N"),
