@@ -92,11 +92,11 @@ class Vocabulary:
         options = {"add_special_tokens": False, "split_special_tokens": True, "return_attention_mask": False}
         return list(self.tokenizer(stripped, verbose=False, **options)["input_ids"])
 
-    def history(self, said: Sequence[tuple[Speaker, list[int]]], heard: int) -> Input:
-        "The input after the first `heard` utterances."
+    def history(self, said: Sequence[tuple[Speaker, list[int]]], history_length: int) -> Input:
+        "The input after the first `history_length` utterances."
         room = self.max_length - 1
         ids: list[int] = []
-        for number in reversed(range(heard)):
+        for number in reversed(range(history_length)):
             speaker, subwords = said[number]
             if subwords:
                 ids += self.marks[speaker] + subwords[:room]
@@ -115,7 +115,7 @@ class Vocabulary:
                 said = [(speaker, subwords[text]) for speaker, text in utterances(dialogue)]
                 for reply in replies(dialogue):
                     target = [*subwords[reply.text], end][: self.max_reply_length]
-                    examples.append(ReplyExample(self.history(said, reply.heard), target, reply))
+                    examples.append(ReplyExample(self.history(said, reply.history_length), target, reply))
         return examples
 
 # %% ../../nbs/api/models/09_generator.ipynb #3aa716f9

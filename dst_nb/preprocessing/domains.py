@@ -97,11 +97,11 @@ def utterances(dialogue: Dialogue) -> list[tuple[Speaker, str]]:
 # %% ../../nbs/api/preprocessing/06_domains.ipynb #c480e345
 @dataclass(frozen=True, slots=True)
 class Reply:
-    "The system's answer to a `turn`, after `heard` utterances, in which so many `domains` have come up."
+    "The system's answer to a `turn`, after `history_length` utterances about so many `domains`."
 
     dialogue_id: str
     turn: int
-    heard: int
+    history_length: int
     text: str
     label: str
     domains: int

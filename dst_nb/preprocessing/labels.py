@@ -129,7 +129,7 @@ def _repeated(
     if update.gate == "inform" and rules.label_confirmations:
         return update
     this_slot = list(state.values()).count(value) == 1 or any(span.slot == slot for span in turn.spans)
-    return update if update.gate == "span" and rules.label_repeats and this_slot else None
+    return update if update.gate == "span" and this_slot else None
 
 # %% ../../nbs/api/preprocessing/04_labels.ipynb #b3814709
 @dataclass(frozen=True)
@@ -154,9 +154,9 @@ class Labeller:
                 updates[slot] = Update("dontcare")
             else:
                 updates[slot] = _direct(turns, index, slot, value, self.schema, _view(index, self.rules))
-        unsettled = {slot for slot, update in updates.items() if update.gate == "none"}
-        for slot in unsettled:
-            sources = (source for source in self.schema.sources.get(slot, ()) if source not in unsettled)
+        unexplained = {slot for slot, update in updates.items() if update.gate == "none"}
+        for slot in unexplained:
+            sources = (source for source in self.schema.sources.get(slot, ()) if source not in unexplained)
             holders = (source for source in sources if after.get(source) == after[slot])
             updates[slot] = _indirect(updates[slot], slot, after[slot], holders)
         known = self.schema.values

@@ -5,27 +5,27 @@
 # %% auto #0
 __all__ = ['YES_NO', 'MANY_VALUES', 'count_values', 'known_values', 'spelt_out', 'paraphrased_shares', 'may_refer', 'LabelRules',
            'usual_history', 'Schema', 'any_sources', 'declared_schema', 'declarations', 'converted', 'value_mentions',
-           'converted_states', 'with_converted_labels', 'value_span', 'chance_of_new_value', 'learn_schema',
-           'disallowed_labels']
+           'converted_states', 'with_converted_labels', 'value_span', 'without_private_values', 'chance_of_new_value',
+           'learn_schema', 'disallowed_labels']
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #35e0cdd3
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import permutations
+from itertools import pairwise, permutations
 from typing import Any
 
 import regex
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..core.dialogues import Dialogue, State, domain_of, slots_of
+from ..core.dialogues import Dialogue, State, Turn, domain_of, slots_of
 from ..core.display import html_table
 from ..core.errors import listing, unknown
 from ..core.files import PathLike
 from ..core.text import DONTCARE, find_mentions, normalise
 from .schema_files import Slot, read_slots
-from .slot_types import SlotType, convert, readings, widened
+from .slot_types import SlotType, convert, is_of_type, readings, widened
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #43ce9eeb
 def count_values(dialogues: Iterable[Dialogue]) -> dict[str, Counter[str]]:
@@ -107,16 +107,12 @@ class LabelRules(BaseModel):
     closed_lists: bool = Field(
         True, description="For a short list, picks a value rather than copy other words."
     )
-    closed_list_risk: float | None = Field(
-        0.03, gt=0, le=1, description="A learnt list stays open if a new value is likelier than this."
-    )
     clear_gate: bool = Field(True, description="May empty a slot.")
     refer_gate: bool = Field(True, description="May copy another slot with which it shares training values.")
     context_spans: bool = Field(True, description="May copy from the system's utterance and the history.")
     history_turns: int | None = Field(
         2, ge=0, description="Earlier turns in the input; none means all that fit."
     )
-    label_repeats: bool = Field(True, description="Copies again a value that the user repeats.")
     lenient_repeats: bool = Field(
         False, description="Where a slot keeps its value, TripPy may leave it alone or pick that value again."
     )
@@ -180,7 +176,7 @@ class Schema:
                 slot.description,
                 slot.type or "",
                 "closed" if slot.closed else "open",
-                listing(slot.values),
+                "(private)" if slot.private else listing(slot.values),
             )
             for name, slot in declarations(self).items()
         ]
@@ -210,7 +206,7 @@ def any_sources(slots: Sequence[str], learnt: Mapping[str, Sequence[str]]) -> di
         sources[slot] = [other for other in ranked if other != slot][:_MAX_SOURCES]
     return sources
 
-
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #30272014
 def _distinct(slot: str, values: Iterable[str]) -> list[str]:
     spellings: dict[str, str] = {}
     for value in values:
@@ -218,12 +214,20 @@ def _distinct(slot: str, values: Iterable[str]) -> list[str]:
     return list(spellings.values())
 
 
+def _written(slot: Slot) -> list[str]:
+    "The declared values, converted unless two of them would then lose the units that tell them apart."
+    values = [convert(value, slot.type) if slot.type else value for value in slot.values]
+    if slot.type != "number":
+        return values
+    return [
+        old if values.count(new) > 1 and (0, len(old), (new,)) not in readings(old, "number") else new
+        for old, new in zip(slot.values, values, strict=True)
+    ]
+
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #e506e3d4
 def declared_schema(slots: Mapping[str, Slot]) -> Schema:
     "The schema of declared slots."
-    values = {
-        name: _distinct(name, (convert(value, slot.type) if slot.type else value for value in slot.values))
-        for name, slot in slots.items()
-    }
+    values = {name: _distinct(name, _written(slot)) for name, slot in slots.items()}
     closed = [name for name, slot in slots.items() if slot.closed]
     return Schema(
         list(slots),
@@ -318,7 +322,46 @@ def value_span(text: str, start: int, end: int, slot: str, schema: Schema) -> tu
     )
     return widened(text, start, end, schema.types[slot], qualifiers=has_qualifiers or not is_bound)
 
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #96cbdde1
+def _bounds(dialogues: Iterable[Dialogue], schema: Schema) -> list[str]:
+    "The typed slots that have a label without the qualifier that the user said beside it."
+    found = set(schema.bounds)
+    for dialogue in dialogues if schema.types else ():
+        for before, turn in pairwise([Turn(), *dialogue.turns]):
+            for slot, value in (turn.state or {}).items() - (before.state or {}).items():
+                kind = schema.types.get(slot)
+                places = value_mentions(turn.user, value, slot, schema) if kind else []
+                if kind and places and is_of_type(value, kind):
+                    spans = (
+                        {widened(turn.user, *each, kind, flag) for flag in (True, False)} for each in places
+                    )
+                    found |= {slot} if all(len(each) == 2 for each in spans) else set()
+    return sorted(found)
+
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #a75d9414
+def _reveals(slot: str, value: str, dialogue: Dialogue, schema: Schema) -> bool:
+    "Whether the slot's `value` is, or contains, a private value of the `dialogue`."
+    held = {(own, (turn.state or {}).get(own, "")) for turn in dialogue.turns for own in schema.private}
+    return slot in schema.private or any(
+        find_mentions(value, secret) and may_refer(slot, own, normalise(value))
+        for own, secret in held
+        if normalise(secret) != DONTCARE
+    )
+
+
+def without_private_values(dialogue: Dialogue, schema: Schema) -> Dialogue:
+    "The dialogue with no private value in its states. Its text is unchanged."
+    if not schema.private:
+        return dialogue
+    pairs = {pair for turn in dialogue.turns for pair in (turn.state or {}).items()}
+    public = {pair for pair in pairs if not _reveals(*pair, dialogue, schema)}
+    states = (turn.state and dict(filter(public.__contains__, turn.state.items())) for turn in dialogue.turns)
+    return replace(dialogue, turns=[replace(turn, state=next(states)) for turn in dialogue.turns])
+
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #e5406c3d
+_CLOSED_LIST_RISK = 0.03  # a learnt list stays open if a new value is likelier than this
+
+
 def chance_of_new_value(counts: Counter[str]) -> float:
     "A cautious estimate of the chance that a slot's next value is one that it has not had."
     return (list(counts.values()).count(1) + 1) / (counts.total() + 1)
@@ -327,25 +370,26 @@ def chance_of_new_value(counts: Counter[str]) -> float:
 MANY_VALUES = 12
 
 
-def _completed(given: Schema, counts: Mapping[str, Counter[str]], most: int) -> Schema:
+def _completed(given: Schema, dialogues: Sequence[Dialogue], most: int) -> Schema:
+    counts = count_values(without_private_values(each, given) for each in dialogues)
     values = {}
     for slot in given.slots:
-        learnt = [] if slot in given.closed or slot in given.private else counts[slot].most_common(most)
+        learnt = [] if slot in given.strict else counts[slot].most_common(most)
         values[slot] = _distinct(slot, [*given.values[slot], *(value for value, _ in learnt)])
-    return replace(given, values=values)
+    return replace(given, values=values, bounds=_bounds(dialogues, given))
 
-
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #cdc72974
 def learn_schema(dialogues: Sequence[Dialogue], rules: LabelRules, given: Schema | None = None) -> Schema:
     "The schema of training dialogues, or the `given` one with what they add to it."
     most = rules.max_values if rules.value_gate else 0
     slots = given.slots if given else slots_of(dialogues)
-    counts = count_values(with_converted_labels(each, given) if given else each for each in dialogues)
+    dialogues = [with_converted_labels(each, given) if given else each for each in dialogues]
+    counts = count_values(dialogues)
     sources = _sources(counts, slots) if rules.refer_gate else {slot: [] for slot in slots}
     if given:
-        return replace(_completed(given, counts, most), sources=sources)
+        return replace(_completed(given, dialogues, most), sources=sources)
     short = {slot for slot in slots if rules.closed_lists and 1 < len(counts[slot]) < min(MANY_VALUES, most)}
-    if rules.closed_list_risk is not None:
-        short = {slot for slot in short if chance_of_new_value(counts[slot]) <= rules.closed_list_risk}
+    short = {slot for slot in short if chance_of_new_value(counts[slot]) <= _CLOSED_LIST_RISK}
     return Schema(
         slots,
         values={slot: [value for value, _ in counts[slot].most_common(most)] for slot in slots},
@@ -358,8 +402,8 @@ def disallowed_labels(dialogues: Iterable[Dialogue], schema: Schema) -> list[str
     "A phrase for each slot or value that the schema does not allow, with the first place that has it."
     found: dict[str, str] = {}
     for dialogue in dialogues:
-        for index, turn in enumerate(dialogue.turns):
-            for slot, value in converted(turn.state or {}, schema).items():
+        for index, turn in enumerate(with_converted_labels(dialogue, schema).turns):
+            for slot, value in (turn.state or {}).items():
                 place = f"dialogue {dialogue.id}, turn {index}"
                 if slot not in schema.values:
                     found.setdefault(f"the slot {slot}", place)
@@ -367,6 +411,7 @@ def disallowed_labels(dialogues: Iterable[Dialogue], schema: Schema) -> list[str
                     DONTCARE,
                     *schema.value_numbers[slot],
                 }:
-                    found.setdefault(f"{slot} = {value}", place)
-    values_first = sorted(found, key=lambda label: label.startswith("the slot "))  # the likelier slips
+                    shown = "(private)" if _reveals(slot, value, dialogue, schema) else value
+                    found.setdefault(f"{slot} = {shown}", place)
+    values_first = sorted(found, key=lambda label: label.startswith("the slot "))  # the likelier mistakes
     return [f"{label} ({found[label]})" for label in values_first]
