@@ -179,12 +179,14 @@ def _as_frame(splits: Mapping[str, list[Dialogue]], slots: list[str]) -> "pd.Dat
         for dialogue in dialogues:
             if dialogue.closing:
                 lost.add("closing")
+            if len({turn.state is None for turn in dialogue.turns}) > 1:
+                lost.add("the mark of unlabelled turns")
+            is_empty = is_labelled([dialogue]) and not slots_of([dialogue])
+            unfilled = dict.fromkeys(slots[:1] if is_empty else (), "none")
             for index, turn in enumerate(dialogue.turns):
                 lost |= {name for name in ("informed", "spans", "accepted", "source") if getattr(turn, name)}
-                if slots and turn.state is None:
-                    lost.add("the mark of unlabelled turns")
                 cells = (dialogue.id, split, index, turn.system, turn.user)
-                rows.append(dict(zip(_COLUMNS, cells, strict=True)) | (turn.state or {}))
+                rows.append(dict(zip(_COLUMNS, cells, strict=True)) | (turn.state or unfilled))
     if lost:
         names = ", ".join(sorted(lost))
         warn(f"A table has no place for: {names}. `to_datasets` and `save_corpus` keep everything.")
@@ -210,7 +212,7 @@ def _as_datasets(splits: Mapping[str, list[Dialogue]]) -> Any:
         start += len(split)
     return found
 
-# %% ../../nbs/api/core/06_dialogues.ipynb #6f18a514
+# %% ../../nbs/api/core/06_dialogues.ipynb #b85e0ae8
 SPLITS = ("train", "dev", "test")
 
 
@@ -236,7 +238,7 @@ def _joined(first: "Corpus", second: "Corpus") -> dict[str, list[Dialogue]]:
         warn(f"In joining {first.name} and {second.name}, {'; '.join(counts)}.")
     return splits
 
-
+# %% ../../nbs/api/core/06_dialogues.ipynb #6f18a514
 class Corpus:
     "Dialogues by split: `corpus['train']`, `corpus['dev']` and `corpus['test']`."
 
@@ -247,7 +249,6 @@ class Corpus:
         self.name = name
         self.source: str | None = None
         self.encoding = "utf-8-sig"
-        self.reader_version: int | None = None
         self.options: dict[str, Any] = {}
         self.gold: str | None = None
         self.release: str | None = None

@@ -18,7 +18,7 @@ from ..core.text import SPELLINGS, normalise
 from .reading import MULTIWOZ_SLOTS, Member, Reading, find_member, located, make_state, slot_name
 
 # %% ../../nbs/api/data/02_multiwoz.ipynb #0283ce6e
-def _labels(metadata: dict[str, Any], reading: Reading) -> tuple[State, dict[str, tuple[str, ...]]]:
+def _labels(metadata: dict[str, Any]) -> tuple[State, dict[str, tuple[str, ...]]]:
     "The state, and the other right values: those of `a|b`, or of a list as 2.2's conversion writes it."
     lists = {
         slot_name(f"{domain}-{prefix}{name}"): value if isinstance(value, list) else [value]
@@ -28,7 +28,7 @@ def _labels(metadata: dict[str, Any], reading: Reading) -> tuple[State, dict[str
         if name != "booked"
     }
     for slot, values in lists.items():
-        if reading.version > 1 and values and "|" in values[0]:
+        if values and "|" in values[0]:
             lists[slot] = [*(each.strip() for each in values[0].split("|") if normalise(each)), *values]
     state = make_state((slot, values[0]) for slot, values in lists.items() if values)
     return state, {slot: tuple(lists[slot][1:]) for slot in state if lists[slot][1:]}
@@ -42,11 +42,7 @@ def usual_turn(turn: Turn, reading: Reading) -> Turn:
     if not turn.state:
         return turn
     # A translation's domains are none of MultiWOZ's own, so nothing tells which of its slots are usual.
-    others = {
-        slot
-        for slot in turn.state.keys() - MULTIWOZ_SLOTS
-        if reading.version < 2 or domain_of(slot) in _DOMAINS
-    }
+    others = {slot for slot in turn.state.keys() - MULTIWOZ_SLOTS if domain_of(slot) in _DOMAINS}
     for slot in sorted(others):
         reading.note("slots left out because they are not among the usual 30", slot)
     state = {}
@@ -116,7 +112,7 @@ def _read_log(
     for user, reply, acts_before in zip(users, replies, [{}, *acts], strict=False):
         booking = booking_domains(acts_before, booking)
         informed = informed_by(acts_before, booking) if annotated else None
-        state, accepted = _labels(reply["metadata"], reading)
+        state, accepted = _labels(reply["metadata"])
         turns.append(usual_turn(Turn(system, user["text"], state, informed, accepted=accepted), reading))
         system = reply["text"]
     return Dialogue(name, turns, closing=system)
@@ -176,14 +172,14 @@ def read_woz(record: dict[str, Any], split: str, reading: Reading) -> None:
     for turn in record["dialogue"]:
         state = None
         if "belief_state" in turn:
-            goals = (belief for belief in turn["belief_state"] if belief["act"] == "inform")
+            goals = (belief for belief in turn["belief_state"] if belief["act"].lower() == "inform")
             state = make_state(pair for goal in goals for pair in goal["slots"])
             so_far = dict(state)
-        elif "turn_label" in turn and reading.version > 1:  # the cleaned DSTC2 has only the changes
+        elif "turn_label" in turn:  # the cleaned DSTC2 has only the changes
             so_far |= {slot: value for slot, value in turn["turn_label"] if slot != "request"}
             state = make_state(so_far.items())
         turns.append(Turn(turn["system_transcript"], turn["transcript"], state))
-    if name.endswith(".json") and reading.version > 1:  # MultiWOZ, as TRADE writes it
+    if name.endswith(".json"):  # MultiWOZ, as TRADE writes it
         reading.gold = "TRADE's MultiWOZ labels"
         turns = [usual_turn(turn, reading) for turn in turns]
         name = name.removesuffix(".json")

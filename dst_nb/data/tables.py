@@ -114,18 +114,23 @@ def nested_cell(cell: str, what: str) -> Any:
         raise ValueError(f"its {what} is not JSON; write that column with json.dumps") from None
 
 # %% ../../nbs/api/data/06_tables.ipynb #038373a0
+_LINE_BREAK = regex.compile(r"(?:_x000[Dd]_|\r)+\n?|_x000[AaBb]_")
+
+
 def is_missing(cell: Any) -> bool:
     "Whether a cell of a frame is empty."
     return pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
 
 
-def cell_as_text(cell: Any, short_times: bool = True) -> str:
-    "A cell of a frame or a workbook as text."
-    if isinstance(cell, Collection) and not isinstance(cell, str):
+def cell_as_text(cell: Any) -> str:
+    "A cell of a file, a frame or a workbook as text."
+    if isinstance(cell, str):
+        return _LINE_BREAK.sub("\n", cell).strip()
+    if isinstance(cell, Collection):
         raise ValueError(f"a cell holds a {type(cell).__name__}, and must hold one text")
     if is_missing(cell):
         return ""
-    if short_times and isinstance(cell, time | datetime):
+    if isinstance(cell, time | datetime):
         return str(cell).removesuffix(":00").removesuffix(" 00:00")
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 

@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import dst_nb as dst
 from dst_nb.core.text import find_mentions, normalise, word_edges
+from dst_nb.metrics.bleu import bleu
 
 SLOTS = st.sampled_from(["", "train-leaveat", "hotel-type", "hotel-parking"])
 TEXTS = st.text() | st.text("0123456789:. apmAPM'-\u00a0\u0301\u00df\u0130")
@@ -53,3 +55,12 @@ def test_the_ascii_shortcut_finds_what_the_general_pattern_finds(text, data):
     general = f"{text} \u00df"  # one letter outside ASCII turns the shortcut off
     assert find_mentions(text, value) == find_mentions(general, value)
     assert word_edges(text)[0] == word_edges(general)[0] - {len(text) + 1}
+
+
+def test_words_are_found_in_scripts_without_spaces():
+    sets = [
+        {"a": [dst.Dialogue("d", [dst.Turn(user=text)])]} for text in ("明天早上去机场", "明天早上去车站")
+    ]
+    assert dst.ngram_overlap(train=sets[0], evaluate=sets[1])["unseen"][0] == 50
+    for reply in ("明天早上去机场", "あしたのあさにいきます", "ไปสนามบินพรุ่งนี้"):
+        assert bleu([reply], [reply]) == pytest.approx(100)

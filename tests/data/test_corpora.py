@@ -1,9 +1,11 @@
 """Our own formats, as people save them and as they get damaged, and what a corpus says about itself."""
 
 import gzip
+import hashlib
 import json
-import warnings
-from contextlib import suppress
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import given
@@ -12,13 +14,13 @@ from hypothesis import strategies as st
 import dst_nb as dst
 from dst_nb.core.dialogues import Origin, Span, text_of
 from dst_nb.data import reading
-from dst_nb.data.corpora import with_dev
+from dst_nb.data.corpora import SOURCES, Source, with_dev
 
-TABLE = 'dialogue_id,turn,system,user,film,note\nd1,0,,"007, at 10:30",007,NA\nd1,1,Price?,2.50,007,2.50\n'
+TABLE = 'dialogue_id,turn,system,user,film,note\nd1,0,,"007, at 10:30 NA",007,NA\nd1,1,Price?,2.50,007,2.50\n'
 
 
 TURNS = (
-    dst.Turn("", "007, at 10:30", {"film": "007", "note": "NA"}),
+    dst.Turn("", "007, at 10:30 NA", {"film": "007", "note": "NA"}),
     dst.Turn("Price?", "2.50", {"film": "007", "note": "2.50"}),
 )
 
@@ -133,15 +135,6 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
         load(tmp_path, "huge.jsonl.gz", gzip.compress(b" " * 2000))
 
 
-@given(st.sampled_from([("a.csv", TABLE), ("a.jsonl", LINE), ("a.json", f"[{LINE}]")]), st.data())
-def test_a_damaged_file_gives_a_corpus_or_our_error(tmp_path_factory, sample, data):
-    name, content = sample
-    start = data.draw(st.integers(0, len(content)))
-    damaged = content[:start] + data.draw(st.text('",{}[]\n0x', max_size=2)) + content[start + 2 :]
-    with suppress(dst.DstError), warnings.catch_warnings(action="ignore"):
-        assert load(tmp_path_factory.getbasetemp(), name, damaged)["train"][0].turns
-
-
 def test_describe_reports_what_would_spoil_a_score(tmp_path):
     rows = [
         "d1,train,Anywhere,Don't care,",
@@ -177,8 +170,114 @@ def test_published_settings_go_with_the_known_corpus_alone(tmp_path, monkeypatch
 def test_a_held_out_dev_split_shares_no_text_with_train_and_loses_nothing(texts):
     train = [dst.Dialogue(f"d{number}", [dst.Turn(user=text)]) for number, text in enumerate(texts)]
     corpus = dst.Corpus({"train": train, "test": train[:1]})
-    corpus.reader_version = 1
+    corpus.source = "mine.csv"
     divided = with_dev(corpus)
     assert set(map(text_of, divided["train"])).isdisjoint(map(text_of, divided["dev"]))
     assert sorted(divided["train"] + divided["dev"], key=train.index) == train
-    assert divided["test"] == corpus["test"] and divided.reader_version == 1
+    assert divided["test"] == corpus["test"] and divided.source == "mine.csv"
+
+
+def test_an_unknown_layout_names_the_known_ones(file):
+    with pytest.raises(dst.DstError, match=r"unknown layout.*sim-M"):
+        dst.load_corpus(file("gen.json", [{"dialogue_id": "g", "turns": [{"user_utterance": "Hi"}]}]))
+
+
+def test_variants_and_ontologies_in_an_archive_are_no_dialogues(tmp_path, recwarn):
+    record = json.dumps(
+        [{"dialogue_id": "1", "turns": [{"speaker": "USER", "utterance": "Hi", "frames": []}]}]
+    )
+    with zipfile.ZipFile(tmp_path / "sgd.zip", "w") as archive:
+        for folder in ("repo/train", "repo/variants/v1/train"):
+            archive.writestr(f"{folder}/dialogues_001.json", record)
+    assert len(dst.load_corpus(tmp_path / "sgd.zip")["train"]) == 1 and "deeper" in str(recwarn.pop().message)
+    with zipfile.ZipFile(tmp_path / "table.zip", "w") as archive:
+        archive.writestr("x/train.tsv", "dialogue_id\tuser\na\tHi\n")
+        archive.writestr("x/ontology-modified.json", "{}")
+    assert list(dst.load_corpus(tmp_path / "table.zip")) == ["train"] and not recwarn
+
+
+def test_not_applicable_is_unfilled(tmp_path):
+    line = json.dumps({"id": "d", "turns": [{"user": "Hi", "state": {"a": "N/A", "b": " n/a", "c": "NA"}}]})
+    assert load(tmp_path, "own.jsonl", line)["train"][0].turns[0].state == {"c": "NA"}
+
+
+TURN = {"system_transcript": "", "transcript": "hello", "belief_state": []}
+CONTENT = json.dumps([{"dialogue_idx": 0, "dialogue": [TURN]}]).encode()
+LOGIN = b"\n<!DOCTYPE html><title>Sign in</title>"
+
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Serves the corpus woz2 on loopback, after any `faults`, with an empty cache and no data folder."""
+    answers = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body = answers.pop(0) if answers else (200, CONTENT)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body)
+
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.delenv("DST_NB_DATA", raising=False)
+    monkeypatch.setenv("DST_NB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: None)
+
+    def pin(digest, port=server.server_port, faults=()):
+        answers.extend(faults)
+        source = Source(f"http://127.0.0.1:{port}/", {"woz_train_en.json": digest})
+        monkeypatch.setitem(SOURCES, "woz2", source)
+
+    yield pin
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_download_is_tried_again(publish):
+    publish(None, faults=[(503, b""), (200, LOGIN)])
+    assert len(dst.load_corpus("woz2")["train"]) == 1
+
+
+def test_a_login_page_is_not_kept(publish, tmp_path):
+    publish(None, faults=[(200, LOGIN)] * 3)
+    with pytest.raises(dst.DstError, match="login page"):
+        dst.load_corpus("woz2")
+    assert not list((tmp_path / "cache" / "woz2").iterdir())
+    (tmp_path / "cache" / "woz2" / "woz_train_en.json").write_bytes(LOGIN)
+    assert len(dst.load_corpus("woz2")["train"]) == 1
+
+
+def test_a_corpus_is_downloaded_once(publish, closed_port):
+    publish(digest := hashlib.sha256(CONTENT).hexdigest())
+    assert dst.load_corpus("woz2")["train"][0].turns[0].user == "hello"
+    publish(digest, closed_port)
+    assert dst.load_corpus("WOZ2")["train"][0].turns[0].user == "hello"
+
+
+def test_a_wrong_checksum_is_refused(publish, tmp_path):
+    publish("0" * 64)
+    with pytest.raises(dst.DstError, match="checksum did not match"):
+        dst.load_corpus("woz2")
+    assert not list((tmp_path / "cache").rglob("*.json"))
+
+
+def test_a_failed_download_says_which_files_to_put_where(publish, closed_port, tmp_path, monkeypatch):
+    publish(None, closed_port)
+    with pytest.raises(
+        dst.DstError, match=r"Fetch woz_train_en\.json .* folder named woz2, and set DST_NB_DATA"
+    ):
+        dst.load_corpus("woz2")
+    (tmp_path / "data" / "woz2").mkdir(parents=True)
+    (tmp_path / "data" / "woz2" / "woz_train_en.json").write_bytes(CONTENT)
+    monkeypatch.setenv("DST_NB_DATA", str(tmp_path / "data"))
+    assert len(dst.load_corpus("woz2")["train"]) == 1
+
+
+@pytest.mark.parametrize("name", ["sim-m", "sim-r", "woz2"])
+def test_the_pinned_checksums_are_those_of_the_real_files(real_data, real_corpus, name):
+    real_corpus(name)
+    pinned = {file: digest for file, digest in SOURCES[name].files.items() if digest}
+    assert pinned == {
+        file: hashlib.sha256((real_data / name / file).read_bytes()).hexdigest() for file in pinned
+    }

@@ -4,6 +4,9 @@ import zipfile
 import pytest
 
 import dst_nb as dst
+from dst_nb.data.multiwoz import release_in
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*without acts")
 
 ACTS = [
     {"Hotel-Recommend": [["Name", "Old Mill"], ["Price", "cheap"]], "Hotel-Request": [["Area", "?"]]},
@@ -80,3 +83,54 @@ def test_gaps_are_counted_in_one_warning(tmp_path):
         corpus = dst.load_corpus(tmp_path)
     assert len(caught) == 1
     assert corpus["dev"][0].turns[1].informed is None
+
+
+def states(corpus):
+    (dialogue,) = (each for split in corpus for each in corpus[split])
+    return [turn.state for turn in dialogue.turns]
+
+
+def log(metadata):
+    return {"D1.json": {"log": [{"text": "A taxi"}, {"text": "Yes", "metadata": metadata}]}}
+
+
+def test_multiwoz_as_others_convert_it(file):
+    listed = log({"taxi": {"semi": {"leaveAt": ["10:00"], "arriveBy": []}}})
+    assert states(dst.load_corpus(file("test.json", listed))) == [{"taxi-leaveat": "10:00"}]
+    assert states(dst.load_corpus(file("test.json", log({"Zug": {"semi": {"Tag": "Montag"}}})))) == [
+        {"Zug-Tag": "Montag"}
+    ]
+    with pytest.warns(dst.DstWarning, match="valListFile"):
+        (turn,) = dst.load_corpus(file("few.json", log({"train": {"semi": {"day": "monday|friday"}}})))[
+            "train"
+        ][0].turns
+    assert {turn.state["train-day"], *turn.accepted["train-day"]} == {"monday", "friday", "monday|friday"}
+
+
+def test_woz_with_turn_labels_only_and_as_trade_writes_multiwoz(file):
+    def woz(name, *labels):
+        turns = [{"system_transcript": "", "transcript": "Hi", "turn_label": each} for each in labels]
+        return dst.load_corpus(file("woz.json", [{"dialogue_idx": name, "dialogue": turns}]))
+
+    assert states(woz(1, [["food", "thai"], ["request", "phone"]], [["area", "east"]]))[1] == {
+        "food": "thai",
+        "area": "east",
+    }
+    with pytest.warns(dst.DstWarning, match="police-name"):
+        assert states(woz("D1.json", [["police-name", "x"], ["train-book people", "2"]])) == [
+            {"train-bookpeople": "2"}
+        ]
+
+
+@pytest.mark.parametrize(
+    ("name", "release"),
+    [
+        ("multiwoz20", "2.0"),
+        ("a/MultiWOZ_2.1.zip", "2.1"),
+        ("mwz2.1/x", "2.1"),
+        ("MULTIWOZ2 2", None),
+        ("multiwoz2024", None),
+    ],
+)
+def test_the_release_is_named_only_where_it_is_known(name, release):
+    assert release_in(name) == (release and f"MultiWOZ {release}")

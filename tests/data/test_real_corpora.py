@@ -3,7 +3,7 @@
 import pytest
 
 import dst_nb as dst
-from dst_nb.core.dialogues import has_acts
+from dst_nb.core.dialogues import fingerprint, has_acts
 from dst_nb.core.text import normalise_state
 from dst_nb.data.reading import MULTIWOZ_SLOTS
 from dst_nb.metrics.description import label_ceiling, oov_rates
@@ -81,3 +81,19 @@ def test_export_loses_nothing(real_corpus, tmp_path):
 @pytest.mark.parametrize(("name", "slots"), [("sim-m", ["movie", "theatre_name"]), ("woz2", [])])
 def test_training_swaps_titles_and_not_cuisines(real_corpus, name, slots):
     assert slots_to_swap(real_corpus(name)["train"]) == slots
+
+
+FINGERPRINTS = {
+    "sim-m": {"train": "97b6f5031aaa", "dev": "87069e1eb277", "test": "f449fa03701e"},
+    "sim-r": {"train": "5a209ca88149", "dev": "81fedf018c4a", "test": "33df393ff603"},
+    "woz2": {"train": "cd8c6bddfd64", "dev": "062b6c38a9c1", "test": "5628cdec0309"},
+    "multiwoz21-table": {"train": "94e86eaca484", "dev": "949af3fec7c9", "test": "8ef6cbf64c04"},
+    "multiwoz21-heldout": {"dev": "afa4a4474a6e", "test": "8e0d1e0b7011"},
+    "multiwoz20-heldout": {"dev": "19439cf9cf0c", "test": "a2219765bc3e"},
+}
+
+
+@pytest.mark.parametrize("name", FINGERPRINTS)
+def test_the_benchmarks_keep_their_fingerprints(real_corpus, name):
+    corpus = real_corpus(name)
+    assert {split: fingerprint(corpus[split])[:12] for split in corpus} == FINGERPRINTS[name]

@@ -2,6 +2,8 @@ import json
 import shutil
 import warnings
 
+from datasets import Dataset
+
 import dst_nb as dst
 from dst_nb.core.text import normalise_state
 from dst_nb.data.reading import MULTIWOZ_SLOTS
@@ -64,3 +66,26 @@ def test_convlabs_multiwoz_has_the_native_ids_slots_and_states(real_data):
     assert len(unified["train"]) == 10 and set(unified.slots) <= MULTIWOZ_SLOTS
     assert [turn.state for turn in same.turns] == [turn.state for turn in native.turns]
     assert any(turn.informed for turn in same.turns)
+
+
+def test_the_hubs_multiwoz(file):
+    values = {"slots_values_name": ["taxi-leaveat"], "slots_values_list": [["10:00", "ten"]]}
+    frames = [{"service": [], "state": []}, {"service": ["taxi"], "state": [{"slots_values": values}]}]
+    offer = {"act_type": ["Taxi-Inform"], "act_slots": [{"slot_name": ["leaveat"], "slot_value": ["10:00"]}]}
+    acts = [{"dialog_act": offer}, {"dialog_act": {"act_type": [], "act_slots": []}}]
+    turns = {"speaker": [1, 0], "utterance": ["At 10:00?", "Yes"], "frames": frames, "dialogue_acts": acts}
+    row = {"dialogue_id": "D1.json", "turns": turns}
+    for source in (file("hub.jsonl", row), Dataset.from_list([row])):
+        corpus = dst.load_corpus(source)
+        (turn,) = corpus["train"][0].turns
+        assert turn.state == turn.informed == {"taxi-leaveat": "10:00"} and corpus.release == "MultiWOZ 2.2"
+
+
+def test_acts_and_speakers_may_have_any_case(file):
+    offer = {"intent": "OFFER", "domain": "ferry", "slot": "time", "value": "9:15"}
+    turns = [
+        {"speaker": "System", "utterance": "At 9:15?", "dialogue_acts": {"categorical": [offer]}},
+        {"speaker": "User", "utterance": "Yes", "state": {"ferry": {"time": "9:15"}}},
+    ]
+    corpus = dst.load_corpus(file("own.json", [{"dialogue_id": "d", "data_split": "test", "turns": turns}]))
+    assert corpus["test"][0].turns[0].informed == {"ferry-time": "9:15"}

@@ -1,6 +1,7 @@
 """Sheets as people really keep them give the dialogues of a clean one, or say what is in doubt."""
 
 import json
+import warnings
 from datetime import time
 
 import openpyxl
@@ -57,6 +58,11 @@ SAME = {
     "seconds": CLEAN.replace("cat,09:30", "cat,9:30:00").replace("hen,11:00", "hen,11:00:00"),
     "a speaker column": by_utterance("dialogue_id,split,role,text,pet,time", "Customer,{}", "Agent,{}"),
     "an utterance a row": by_utterance("dialogue_id,split,system,user,pet,time", ",{}", "{},"),
+    "not applicable": CLEAN.replace("cat,\n", "cat,N/A\n").replace("hen,\n", "hen,-\n"),
+    "missing as pandas and SQL write it": CLEAN.replace("cat,\n", "cat,nan\n").replace(
+        "hen,\n", "hen,NULL\n"
+    ),
+    "missing as R writes it": CLEAN.replace(",,", ",NA,").replace(",\n", ",NA\n"),
     "a state as JSON": with_state_column(json.dumps),
     "a state as pandas writes it": with_state_column(repr),
 }
@@ -97,27 +103,115 @@ def test_a_response_comes_after_the_user_unless_it_is_said_not_to(load):
 
 
 @pytest.mark.parametrize(
-    ("text", "doubt", "options"),
+    ("text", "doubt"),
     [
-        (CLEAN.replace("cat,09", ",09").replace("hen,11", ",11"), "--carry-forward", {"carry_forward": True}),
-        (
-            CLEAN.replace("\n", ",ask\n").replace("time,ask", "time,notes"),
-            "notes=ignore",
-            {"slots": ["pet", "time", "notes"]},
-        ),
-        (CLEAN + "c,train,,A dog,,\n", "--blank-unlabelled", {"blank_unlabelled": True}),
-        (CLEAN + "c,,,A dog,dog,\n", "no `split`", None),
-        (CLEAN + "a,train,,A dog,dog,\n", "come back", None),
-        (CLEAN.replace("ill,cat,", "ill,cat,N/A"), "time = N/A", None),
-        ("dialogue_id,user,Pet,pet\na,A cat,cat,\nb,A hen,,hen\n", "Pet and pet", None),
-        ("dialogue_id,user,system\na,A cat,When?\n", "system=response", {"columns": {"system": "system"}}),
+        (CLEAN + "c,,,A dog,dog,\n", "no `split`"),
+        (CLEAN + "a,train,,A dog,dog,\n", "come back"),
+        (CLEAN.replace("ill,cat,", "ill,cat,?"), r"time = \?"),
+        ("dialogue_id,user,Pet,pet\na,A cat,cat,\nb,A hen,,hen\n", "Pet and pet"),
     ],
 )
-def test_a_doubt_is_named_with_the_option_that_settles_it(load, text, doubt, options):
+def test_what_is_odd_is_named(load, text, doubt):
     with pytest.warns(dst.DstWarning, match=doubt):
         load(text)
-    if options:
-        load(text, **options)
+
+
+def with_column(heading, *cells):
+    return "".join(
+        f"{line},{cell}\n" for line, cell in zip(CLEAN.splitlines(), [heading, *cells], strict=True)
+    )
+
+
+CHANGES = CLEAN.replace("cat,09", ",09").replace("hen,11", ",11")
+
+
+@pytest.mark.parametrize(
+    ("text", "question", "options"),
+    [
+        (CHANGES, "line 3: pet is blank.*carry_forward=True", {"carry_forward": True}),
+        (with_column("desk", "B4", "B4", "C2", "C2"), "slots.*desk=ignore", {"columns": {"desk": "ignore"}}),
+        (with_column("desk", "B4", "", "C2", ""), "slots.*desk=ignore", {"slots": ["pet", "time"]}),
+    ],
+)
+def test_an_ambiguous_sheet_is_refused_until_an_option_settles_it(load, text, question, options):
+    with pytest.raises(dst.DstError, match=question):
+        load(text)
+    with warnings.catch_warnings(action="ignore", category=dst.DstWarning):
+        assert load(text, **options).splits == load(CLEAN).splits
+
+
+def test_a_blank_can_be_said_to_clear_its_slot_and_none_always_does(load):
+    cleared = load(CHANGES, carry_forward=False)
+    assert cleared["train"][0].turns[1].state == {"time": "09:30"}
+    assert cleared.options == {"carry_forward": False}
+    assert load(CLEAN.replace("cat,09", "none,09").replace("hen,11", "none,11")).splits == cleared.splits
+
+
+@pytest.mark.parametrize("heading", ["Reviewed by", "notes", "annotator_id", "message_id"])
+def test_bookkeeping_is_no_slot_unless_it_is_said_to_be(load, heading):
+    text = with_column(heading, "Ola", "", "", "Per")
+    with pytest.warns(dst.DstWarning, match=f"no slots.*{heading}"):
+        assert load(text).splits == load(CLEAN).splits
+    assert heading in load(text, columns={heading: "slot"}).slots
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("notes", ["ill", "ill", "", ""]),
+        ("urgent", ["yes", "yes", "", "no"]),
+        ("needed_by", ["", "2027-03-01 09:30", "", "2027-03-01 11:00"]),
+    ],
+)
+def test_a_real_slot_stays_one(load, heading, cells):
+    assert heading in load(with_column(heading, *cells)).slots
+
+
+def test_a_dialogue_with_no_slot_cell_is_unlabelled(load):
+    def last_state(row, **options):
+        return load(f"{CLEAN}{row}\n", **options)["train"][-1].turns[0].state
+
+    assert last_state("c,train,,A dog,,") is None
+    assert last_state("c,train,,Bye,none,") == last_state("c,train,,Bye,,", blank_unlabelled=False) == {}
+    assert load("dialogue_id,user,state\na,Bye,{}\n")["train"][0].turns[0].state == {}
+
+
+def test_a_system_column_right_of_the_users_is_asked_about(load):
+    text = "dialogue_id,user,system\na,A cat,When?\n"
+    with pytest.raises(dst.DstError, match="system=response"):
+        load(text)
+    assert load(text, columns={"system": "response"})["train"][0].closing == "When?"
+    assert load(f"{text}b,A hen,\nb,Now,When?\n")["train"][0].turns[0].system == "When?"
+
+
+def test_what_was_said_is_not_repaired(load):
+    text = "dialogue_id,user,version,name,seats\na,Nan here; 2.0 for two,2.0,Nan,3.0\n"
+    assert load(text)["train"][0].turns[0].state == {"version": "2.0", "name": "Nan", "seats": "3"}
+
+
+@pytest.mark.parametrize("heading", ["Created At", "time"])
+@pytest.mark.parametrize("times", ["2027-02-01T08:0{}:00Z", "13/02/2027 8:0{} PM"])
+def test_a_log_goes_by_its_times(load, heading, times):
+    said = [
+        ("a", "visitor", "Hi"),
+        ("b", "visitor", "Yo"),
+        ("a", "operator", "When?"),
+        ("a", "visitor", "Now"),
+    ]
+    rows = [f"{name},{times.format(number)},{who},{text}" for number, (name, who, text) in enumerate(said)]
+    for lines in (rows, rows[::-1]):
+        dialogues = load("\n".join([f"chat_id,{heading},author,body", *lines]))["train"]
+        assert {each.id: each.turns for each in dialogues}["a"] == (
+            dst.Turn("", "Hi"),
+            dst.Turn("When?", "Now"),
+        )
+
+
+def test_an_unknown_speaker_is_asked_about(load):
+    text = "chat_id,speaker,text\na,Customer,Hi\na,Ola,When?\n"
+    with pytest.raises(dst.DstError, match=r"line 3: the speaker 'Ola'.*speakers="):
+        load(text)
+    assert load(text, speakers={"ola": "System"})["train"][0].closing == "When?"
 
 
 def test_changes_carry_forward_until_none(load):
@@ -201,7 +295,7 @@ def test_a_run_trains_on_the_labelled_part_and_finds_its_sheet_again(cli, load, 
     rows = CLEAN.replace("user", "Caller") + "c,train,,A dog,,\nd,test,,A pig,,\n"
     (tmp_path / "calls.csv").write_text(rows.replace("\n", ",x\n"))
     (tmp_path / "pets.toml").write_text("[slots.pet]\n[slots.time]\n")
-    options = ["--column", "Caller=user", "--blank-unlabelled", "--schema", "pets.toml", "--device", "cpu"]
+    options = ["--column", "Caller=user", "--schema", "pets.toml", "--device", "cpu"]
     brief = ["--encoder", tiny_encoder, "--epochs", 1, "--set", "use_dev=no", "--set", "min_epoch_steps=0"]
     status, _, said = cli("train", "calls.csv", "--out", "run", *options, *brief)
     assert status == 0 and "on 2 turns" in said and "1 of the train dialogues" in said

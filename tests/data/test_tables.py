@@ -1,4 +1,4 @@
-"""Tables in memory, and the warnings about a table's cells. `test_corpora` has tables as files."""
+"""Tables in memory, and the cells of workbooks. `test_corpora` has tables as files."""
 
 import pandas as pd
 import pytest
@@ -79,8 +79,18 @@ def test_bad_data_in_memory(source, cause):
         dst.load_corpus(source)
 
 
-def test_a_table_of_changes_in_place_of_states_gets_a_warning(tmp_path):
-    rows = "".join(f"d{number},Dune,Dune,\nd{number},At 8,,8\n" for number in range(6))
-    (tmp_path / "mine.csv").write_text(f"dialogue_id,user,film,time\n{rows}")
-    with pytest.warns(dst.DstWarning, match="must repeat the whole state"):
-        dst.load_corpus(tmp_path / "mine.csv")
+def test_a_frame_keeps_empty_states_apart_from_missing_ones():
+    states = {"full": {"pet": "cat"}, "empty": {}, "unlabelled": None}
+    corpus = dst.Corpus(
+        {"train": [dst.Dialogue(name, [dst.Turn("", "A cat", state)]) for name, state in states.items()]}
+    )
+    assert dst.load_corpus(corpus.to_frame()).splits == corpus.splits
+
+
+@pytest.mark.parametrize("line_break", ["_x000D_\n", "\r\n", "\n"])
+def test_a_line_break_in_a_cell_is_one_newline(tmp_path, line_break):
+    frame = pd.DataFrame({"dialogue_id": ["d"], "user": [f"Hello,{line_break}a cat"], "pet": ["cat_x000D_"]})
+    frame.to_excel(tmp_path / "calls.xlsx", index=False)
+    frame.to_csv(tmp_path / "calls.csv", index=False)
+    for source in (frame, tmp_path / "calls.xlsx", tmp_path / "calls.csv"):
+        assert dst.load_corpus(source)["train"][0].turns == (dst.Turn("", "Hello,\na cat", {"pet": "cat"}),)

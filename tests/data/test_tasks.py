@@ -138,3 +138,21 @@ def test_a_shuffled_span_task_keeps_its_inputs_and_loses_its_answers():
     assert lengths(shuffled.train) == lengths(task.train)
     kept = sum(new.answers == old.answers != () for new, old in zip(shuffled.train, task.train, strict=True))
     assert kept < 0.05 * len(task.train)
+
+
+def test_tasks_as_people_export_them(file):
+    def rows(task):
+        return task.train + task.dev
+
+    assert len(rows(load_task(str(file("a.tsv", 'text\tlabel\n"So\t0\nnice\t1\nit was"\t0\n'))))) == 3
+    lines = "text,label\n" + "".join(f"t{label},{label}\n" for label in (0, 1, 2, -1))
+    with pytest.warns(dst.DstWarning, match="-1 means unlabelled"):
+        assert load_task(str(file("b.csv", lines))).classes == 3
+    with pytest.warns(dst.DstWarning, match="-1 is read as a class"):
+        assert load_task(str(file("c.csv", lines.replace(",2", ",1")))).classes == 3
+
+    cell = "\"{'text': ['at six'], 'answer_start': [%d]}\""
+    text = "id,context,question,answers\n"
+    text += f"q1,We open at six.,When?,{cell % 8}\nq2,We shut at six.,When?,{cell % 9}\n"
+    with pytest.warns(dst.DstWarning, match=r"1 \(question q2\)"):
+        assert {row.answers for row in rows(load_task(str(file("d.csv", text))))} == {((8, 14),)}

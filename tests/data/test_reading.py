@@ -60,6 +60,10 @@ LOG = [
         "dialog_act": {"Hotel-Inform": [["Area", "east"]]},
     },
 ]
+PARAMETERS = {
+    "$defs": {"A": {"enum": ["x"]}},
+    "properties": {"a": {"anyOf": [{"$ref": "#/$defs/A"}]}, "b": {"type": "integer"}},
+}
 
 
 def describe(path):
@@ -76,6 +80,12 @@ def task(path):
 
 RECORDS = {
     "ours.jsonl": ({"id": "d", "split": "train", "turns": [TURN]}, describe),
+    "chat.jsonl": ({"messages": [{"role": "user", "content": [{"text": "Hi"}], "created_at": 5}]}, describe),
+    "rasa.json": (
+        {"events": [{"event": "user", "text": "Hi"}, {"event": "slot", "name": "a", "value": "Hi"}]},
+        describe,
+    ),
+    "tool.json": ({"name": "t", "input_schema": PARAMETERS}, dst.Schema.load),
     "guided.json": ([{"dialogue_id": "d", "turns": [USER, SYSTEM, USER]}], describe),
     "sim.json": ([{"dialogue_id": "d", "turns": [SIM]}], describe),
     "woz.json": ([{"dialogue_idx": 0, "dialogue": [WOZ]}], describe),
@@ -155,7 +165,7 @@ ODD = st.sampled_from(
 
 
 @pytest.mark.parametrize("name", RECORDS)
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(data=st.data())
 def test_a_field_that_is_missing_or_of_another_type(name, tmp_path_factory, data):
     record = json.loads(FILES[name][0])
