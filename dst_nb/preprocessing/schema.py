@@ -22,9 +22,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..core.dialogues import Dialogue, State, Turn, domain_of, slots_of
 from ..core.display import html_table
 from ..core.errors import listing, unknown
-from ..core.files import PathLike
 from ..core.text import DONTCARE, find_mentions, normalise
-from .schema_files import Slot, read_slots
+from .schema_files import SchemaSource, Slot, read_slots
 from .slot_types import SlotType, convert, is_of_type, readings, widened
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #43ce9eeb
@@ -142,12 +141,16 @@ class Schema:
     @classmethod
     def load(
         cls,
-        source: "PathLike | Mapping[str, Any] | Schema",
+        source: "SchemaSource | Schema",
         *,
         domains: Iterable[str] | None = None,
         encoding: str = "utf-8-sig",
     ) -> "Schema":
-        "The schema in a TOML file, a dict of its shape or SGD's schema.json, or its part for `domains`."
+        """The schema that `source` describes, or its part for `domains`.
+
+        That is a TOML or JSON file, a dict or a pydantic model. The JSON and the dict may have the TOML's
+        shape, or be a JSON Schema, a tool's definition or SGD's schema.json.
+        """
         if isinstance(source, Schema) and domains is None:
             return source
         slots = declarations(source) if isinstance(source, Schema) else read_slots(source, encoding)

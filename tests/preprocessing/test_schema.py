@@ -83,7 +83,7 @@ def test_values_need_not_be_quoted(tmp_path):
         ("[slots.pet]\nvalues = 'dog, cat'", "must be a list"),
         ("[slots.pet]\nvalues = ['dog', 'none']", "empty slot"),
         ("[slots.pet]\nclosed = true", "closed and has no values"),
-        ("[slots.pet]\ntype = 'date'", "'time' or 'number'"),
+        ("[slots.pet]\ntype = 'colour'", "'time' or 'number'"),
         ("[slots.pet]\ntype = time", "not valid TOML"),
         ("[slots]\npet = 'an animal'", "not a table"),
         ("[slots.pet]\n[slots.' pet']", "given twice"),
