@@ -1305,6 +1305,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                      'dst_nb/preprocessing/schema_files.py')},
             'dst_nb.preprocessing.slot_types': { 'dst_nb.preprocessing.slot_types.Reading': ( 'api/preprocessing/slot_types.html#reading',
                                                                                               'dst_nb/preprocessing/slot_types.py'),
+                                                 'dst_nb.preprocessing.slot_types._as_said': ( 'api/preprocessing/slot_types.html#_as_said',
+                                                                                               'dst_nb/preprocessing/slot_types.py'),
                                                  'dst_nb.preprocessing.slot_types._candidates': ( 'api/preprocessing/slot_types.html#_candidates',
                                                                                                   'dst_nb/preprocessing/slot_types.py'),
                                                  'dst_nb.preprocessing.slot_types._hours': ( 'api/preprocessing/slot_types.html#_hours',

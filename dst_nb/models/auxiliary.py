@@ -84,7 +84,7 @@ class AuxiliaryHead(nn.Module):
             return logits
         return logits.transpose(1, 2).masked_fill(attention_mask[:, None] == 0, IMPOSSIBLE)
 
-
+# %% ../../nbs/api/models/08_auxiliary.ipynb #77b72e3c
 def auxiliary_logits(encoder: Encoder, head: AuxiliaryHead, examples: Sequence[AuxiliaryExample]) -> Tensor:
     "The head's logits for a batch of examples."
     batch = collate(encoder, [example.input for example in examples])

@@ -142,14 +142,14 @@ def new_transformer(
     }
     return MBartForConditionalGeneration(MBartConfig(**config))
 
-
-def load_transformer(name: str) -> tuple[Any, Any]:
+# %% ../../nbs/api/models/09_generator.ipynb #607453b5
+def load_transformer(folder: str) -> tuple[Any, Any]:
     "A seq2seq model and its tokenizer. This runs no code of theirs and reads no pickle."
     with quiet_transformers():
         transformer = AutoModelForSeq2SeqLM.from_pretrained(
-            name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+            folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
         )
-        return transformer, AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        return transformer, AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
 # %% ../../nbs/api/models/09_generator.ipynb #249aff37
 class Seq2Seq:
@@ -234,7 +234,7 @@ def _said(dialogue: str | Sequence[str] | Dialogue) -> list[tuple[Speaker, str]]
         raise DstError("There is nothing to answer. Give what the user said.")
     return [("user" if (len(texts) - number) % 2 else "system", text) for number, text in enumerate(texts)]
 
-
+# %% ../../nbs/api/models/09_generator.ipynb #8a40482f
 class Generator:
     "A response generator. Get one from `Generator.load`, or as a run's `generator`."
 

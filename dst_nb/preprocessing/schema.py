@@ -222,8 +222,9 @@ def _written(slot: Slot) -> list[str]:
     values = [convert(value, slot.type) if slot.type else value for value in slot.values]
     if slot.type != "number":
         return values
+    counts = Counter(values)
     return [
-        old if values.count(new) > 1 and (0, len(old), (new,)) not in readings(old, "number") else new
+        old if counts[new] > 1 and (0, len(old), (new,)) not in readings(old, "number") else new
         for old, new in zip(slot.values, values, strict=True)
     ]
 

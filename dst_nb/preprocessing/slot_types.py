@@ -6,9 +6,11 @@
 __all__ = ['SlotType', 'Reading', 'readings', 'is_of_type', 'convert', 'certainty', 'widened']
 
 # %% ../../nbs/api/preprocessing/01_slot_types.ipynb #4b0db27e
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
+from itertools import takewhile
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -46,7 +48,10 @@ def _number_words(text: str) -> Iterator[Reading]:
     for at, first in enumerate(words):
         if first.start() < end or not _in_digits(first[0].lower()):
             continue
-        for last in reversed(words[at : at + 16]):
+        run = takewhile(
+            lambda word: word[0].lower() == "and" or _in_digits(word[0].lower()), words[at : at + 16]
+        )
+        for last in reversed(list(run)):
             if last[0].lower() != "and" and (digits := _in_digits(text[first.start() : last.end()].lower())):
                 end = last.end()
                 yield Reading(first.start(), end, (digits,))
@@ -74,7 +79,10 @@ def _whole_number(text: str, number: Reading, earliest: int) -> Reading:
     "The `number` with the sign, fraction and multipliers that stand beside it, from `earliest` on."
     before, after = _BEFORE.match(text, earliest, number.start), _AFTER.match(text, number.end)
     assert before and after  # both match the empty string
-    is_factor = text[number.start : number.end].lower().startswith(tuple(_FACTORS))
+    words = text[number.start : number.end].lower()
+    if after["fraction"] and words.endswith(tuple(_FACTORS)):  # "a million and a half" is not 1000000.5
+        return number
+    is_factor = words.startswith(tuple(_FACTORS))
     start = before.start() if is_factor or not before["article"] else number.start
     digits = number.values[0]
     if after["decimal"] and "." not in digits:
@@ -207,18 +215,23 @@ def _in_part_of_day(values: tuple[str, ...], text: str, place: int | None) -> tu
 _WRITTEN = regex.compile(r"[0-9]{2}:[0-9]{2}")
 
 
+def _as_said(words: str, values: tuple[str, ...], text: str) -> Reading | None:
+    "The time in `text` that has the `words`. Of several, the last of the least ambiguous."
+    times = readings(text, "time")
+    found = []
+    for start, end in reversed(find_mentions(text, words)):
+        at = bisect(times, start, key=lambda each: each.start) - 1
+        if at >= 0 and end <= times[at].end and set(times[at].values) <= set(values):
+            found.append(times[at])
+    return min(found, key=lambda each: len(each.values), default=None)
+
+
 def _in_context(words: str, values: tuple[str, ...], context: Sequence[str]) -> tuple[str, ...]:
     "The `values` of a time's `words` that the `context` leaves possible."
-    places: dict[str, Reading] = {}
-    for text in context:
-        for start, end in find_mentions(text, words):
-            for each in readings(text, "time"):
-                if each.start <= start and end <= each.end and set(each.values) <= set(values):
-                    places[text] = each
-    if not places and _WRITTEN.fullmatch(words):  # nobody said it, so it is on the 24-hour clock
+    places = [_as_said(words, values, text) for text in context]
+    if not any(places) and _WRITTEN.fullmatch(words):  # nobody said it, so it is on the 24-hour clock
         return (words,)
-    for text in context:
-        place = places.get(text)
+    for text, place in zip(context, places, strict=True):
         if len(values) > 1:
             values = _in_part_of_day(place.values if place else values, text, place.start if place else None)
     return values
@@ -288,7 +301,10 @@ _QUALIFIER_BEFORE = regex.compile(
 _QUALIFIER_AFTER = regex.compile(r"\+| or (?:more|less|fewer|earlier|later)\b", _FLAGS)
 # These change the amount itself, though we do not convert them.
 _REST_BEFORE = regex.compile(r"(?r)\b(?:(?:a )?(?:few|couple|quarter)(?: of)?|several) |\b[0-9]+/", _FLAGS)
-_REST_AFTER = regex.compile(r" and a (?:half|quarter|third)\b| below zero\b|(?: [0-9]+)?/[0-9]+", _FLAGS)
+_REST_AFTER = regex.compile(
+    r" and a (?:half|quarter|third)\b| below zero\b|[ -](?:thirds|quarters|fifths)\b|(?: [0-9]+)?/[0-9]+",
+    _FLAGS,
+)
 
 
 def widened(text: str, start: int, end: int, slot_type: SlotType, qualifiers: bool = True) -> tuple[int, int]:

@@ -72,7 +72,7 @@ def _service(name: str, entry: dict[str, Any]) -> Service:
         service.aliases[slot] = keys["alias"]
     return service
 
-
+# %% ../../nbs/api/synthesis/03_simulation.ipynb #c0f7f745
 @cache
 def services(held_out: bool = False) -> list[Service]:
     "The services to train on, or the held-out ones."
@@ -102,7 +102,7 @@ def _values(service: Service, template: str, random: Random, invent: Callable[[R
                 break
     return values
 
-
+# %% ../../nbs/api/synthesis/03_simulation.ipynb #888f7263
 def _changed(state: State, changes: str, values: State) -> State:
     state = dict(state)
     for change in filter(None, map(str.strip, changes.split(","))):
@@ -116,7 +116,7 @@ def _changed(state: State, changes: str, values: State) -> State:
             state[name] = state[value[1:]] if value.startswith("@") else value
     return state
 
-
+# %% ../../nbs/api/synthesis/03_simulation.ipynb #74842ff5
 def simulate(
     service: Service, template: str, random: Random, invent: Callable[[Random], str | None] = lambda _: None
 ) -> Dialogue:

@@ -97,7 +97,7 @@ def _standing_for_values(dialogues: Sequence[Dialogue]) -> set[str]:
             found.add(word)
     return found | {word for word in inside if inside[word] >= 0.25 * turns[word]}
 
-
+# %% ../../nbs/api/synthesis/01_topic_changes.ipynb #b3be8dd9
 def plain_words(dialogues: Sequence[Dialogue], lexicon: Lexicon) -> set[str]:
     "The words of the dialogues that say no value, in any spelling."
     texts = (text for each in dialogues for turn in each.turns for text in (turn.system, turn.user))

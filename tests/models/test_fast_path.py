@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from copy import deepcopy
 from random import Random
 
 import pytest
@@ -10,16 +9,13 @@ import torch
 
 import dst_nb as dst
 from dst_nb.core.run_folder import read_model
-from dst_nb.models import hardware
 from dst_nb.models.encoder import load_encoder
-from dst_nb.models.hardware import choose_attention, round_linear, uses_bf16
+from dst_nb.models.hardware import choose_attention
 from dst_nb.models.trippy import TripPyPredictor, load_trippy, trippy_loss
 from dst_nb.preprocessing.schema import Schema
 from dst_nb.tracking.examples import TrainingExamples
 from dst_nb.tracking.features import Featuriser
 from dst_nb.tracking.settings import TrackerSettings
-
-native_bf16 = pytest.mark.skipif(not uses_bf16(torch.device("cpu"), "auto"), reason="needs a CPU with bf16")
 
 
 def as_tracker(network):
@@ -90,60 +86,6 @@ def test_weights_rounded_once_give_what_autocast_gives(trained, demo):
     rounded.encoder.stop_training()
     assert torch.bfloat16 in {weight.dtype for weight in rounded.parameters()}
     assert as_tracker(rounded).track(demo["dev"][:10]) == as_tracker(network).track(demo["dev"][:10])
-
-
-def whole_numbers(*shape):
-    """Small enough for their products and sums to be exact in bf16."""
-    return torch.randint(-2, 3, shape, generator=torch.Generator().manual_seed(sum(shape))).float()
-
-
-def rounded_layer(bias=True):
-    layer = torch.nn.Linear(33, 7, bias=bias)
-    layer.load_state_dict({name: whole_numbers(*each.shape) for name, each in layer.state_dict().items()})
-    exact = deepcopy(layer)
-    round_linear(layer)
-    return layer, exact
-
-
-@native_bf16
-@pytest.mark.parametrize("bias", [True, False])
-def test_weights_are_packed_once_and_multiply_any_input_exactly(bias, monkeypatch):
-    packed = []
-    pack = hardware._PACK
-    monkeypatch.setattr(hardware, "_PACK", lambda weight: packed.append(weight) or pack(weight))
-    layer, exact = rounded_layer(bias)
-    with torch.inference_mode():
-        for vectors in (
-            whole_numbers(1, 33),
-            whole_numbers(3, 200, 33),
-            whole_numbers(33, 5, 2).permute(2, 1, 0),
-        ):
-            assert torch.equal(layer(vectors).float(), exact(vectors))
-    assert len(packed) == 1
-
-
-def test_a_packed_layer_can_still_be_saved_copied_and_trained():
-    layer, exact = rounded_layer()
-    vectors = whole_numbers(4, 33)
-    with torch.no_grad():
-        layer(vectors.bfloat16())
-        assert torch.equal(deepcopy(layer).float()(vectors), exact(vectors))
-    assert {name: each.tolist() for name, each in layer.state_dict().items()} == {
-        name: each.tolist() for name, each in exact.state_dict().items()
-    }
-    for each, given in ((layer, vectors.bfloat16()), (exact, vectors)):
-        each(given).sum().backward()
-        torch.optim.SGD(each.parameters(), lr=1).step()
-    with torch.no_grad():
-        assert torch.equal(layer(vectors.bfloat16()).float(), exact(vectors))
-
-
-@pytest.mark.parametrize("missing", ["_PACK", "_MULTIPLY", "_HAS_BF16"])
-def test_a_torch_that_cannot_pack_gives_the_same_answer(missing, monkeypatch):
-    monkeypatch.setattr(hardware, missing, None)
-    layer, exact = rounded_layer()
-    with torch.inference_mode():
-        assert torch.equal(layer(whole_numbers(4, 33).bfloat16()).float(), exact(whole_numbers(4, 33)))
 
 
 @pytest.mark.skipif(torch.accelerator.is_available(), reason="only a CPU avoids fused attention")

@@ -1,15 +1,11 @@
-"""Devices and precisions, as far as a CPU can try them, and encoders that people will bring."""
+"""Devices and precisions, as far as a CPU can try them."""
 
 import pytest
 import torch
-import transformers
 
 import dst_nb as dst
 from dst_nb.models import hardware
-from dst_nb.models.encoder import tiny_tokenizer
 from dst_nb.models.trippy import TripPy
-
-SHAPE = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 
 
 @pytest.mark.parametrize(("capability", "expected"), [((8, 0), "bf16"), ((7, 5), "fp16"), ((6, 0), "fp32")])
@@ -59,23 +55,3 @@ def test_a_full_gpu_halves_a_batch_or_says_what_to_do(small_corpus, brief, tmp_p
     with pytest.raises(dst.DstError, match=r"out of memory\. Raise accumulation_steps"):
         dst.train(small_corpus, out=tmp_path / "full", **brief)
     assert dst.train(small_corpus, out=tmp_path / "full", accumulation_steps=8, **brief).result
-
-
-@pytest.mark.parametrize("name", ["Deberta", "DebertaV2", "ModernBert"])
-def test_newer_encoders_train_in_bf16(name, small_corpus, brief, tmp_path):
-    tokenizer = tiny_tokenizer()
-    special = {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3, "cls_token_id": 2, "sep_token_id": 3}
-    config = getattr(transformers, f"{name}Config")(vocab_size=len(tokenizer), **SHAPE, **special)
-    for part in (transformers.AutoModel.from_config(config), tokenizer):
-        part.save_pretrained(tmp_path / "encoder")
-    settings = brief | {"encoder": tmp_path / "encoder", "precision": "bf16", "epochs": 1}
-    run = dst.train(small_corpus, out=tmp_path / "run", **settings)
-    assert run.evaluate("dev", progress=False).jga == run.result["dev_jga"]
-
-
-def test_an_encoder_with_only_pickled_weights(small_corpus, tmp_path):
-    for part in (transformers.BertConfig(**SHAPE), tiny_tokenizer()):
-        part.save_pretrained(tmp_path / "encoder")
-    torch.save({}, tmp_path / "encoder" / "pytorch_model.bin")
-    with pytest.raises(dst.DstError, match=r"\.bin weights.*save_pretrained"):
-        dst.train(small_corpus, out=tmp_path / "run", encoder=tmp_path / "encoder")

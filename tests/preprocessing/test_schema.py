@@ -4,7 +4,13 @@ import pytest
 
 import dst_nb as dst
 from dst_nb.preprocessing.labels import Labeller
-from dst_nb.preprocessing.schema import LabelRules, learn_schema, with_converted_labels
+from dst_nb.preprocessing.schema import (
+    LabelRules,
+    disallowed_labels,
+    learn_schema,
+    value_span,
+    with_converted_labels,
+)
 
 AREAS = ["centre", "north"]
 CLINIC = """\
@@ -163,3 +169,43 @@ def test_data_checks_a_corpus_against_a_schema(clinic, cli):
         "the slot colour",
     ]
     assert "reason = jabs" in cli("data", "mine.jsonl", "--schema", "clinic.toml")[1]
+
+
+def test_a_typed_list_keeps_every_value_that_means_something_else():
+    lists = {"time": ["before noon", "noon", "after noon"], "number": ["4", "4+", "over 4", "4k", "$9", "€9"]}
+    slots = {kind: {"type": kind, "closed": True, "values": values} for kind, values in lists.items()}
+    schema = dst.Schema.load({"slots": slots})
+    assert schema.values["time"] == ["before noon", "12:00", "after noon"]
+    assert schema.values["number"] == ["4", "4+", "over 4", "4000", "$9", "€9"]
+    assert disallowed_labels([saying("...", time="after noon", number="€9")], schema) == []
+
+
+def test_a_label_is_converted_in_the_turn_that_sets_it(clinic):
+    said = [("When tonight?", "9", "9"), ("", "Breakfast is at 9?", "9"), ("", "Make it 10:30 am.", "10:30")]
+    said.append(("So 10:30?", "Yes, and dinner later.", "10:30"))
+    dialogue = dst.Dialogue("d", [dst.Turn(system, user, {"time": time}) for system, user, time in said])
+    once = with_converted_labels(dialogue, clinic)
+    assert [turn.state["time"] for turn in once.turns] == ["21:00", "21:00", "10:30", "10:30"]
+    assert with_converted_labels(once, clinic) == once
+
+
+@pytest.mark.parametrize(("label", "copied"), [("16:00", "4 pm"), ("after 4 pm", "after 4 pm")])
+def test_a_qualifier_is_copied_if_the_training_labels_have_it(clinic, label, copied):
+    schema = learn_schema([saying("Come after 4 pm.", time=label)], LabelRules(), clinic)
+    text = "Come after 4 pm."
+    assert text[slice(*value_span(text, 11, 12, "time", schema))] == copied
+
+
+def test_a_learnt_closed_list_takes_the_new_labels_of_later_training():
+    few = [saying("My dog.", pet="dog"), saying("A birdie.", pet="parrot")]
+    learnt = learn_schema(few * 20, LabelRules())
+    assert learnt.closed == ["pet"]
+    assert "newt" in learn_schema([saying("A newt.", pet="newt")], LabelRules(), learnt).values["pet"]
+
+
+def test_a_private_value_is_not_learnt_or_named_through_another_slot(clinic):
+    dialogue = saying("...", owner="Ida Voss", pet="Ida Voss's cat", reason="Ida Voss", species="newt")
+    schema = learn_schema([dialogue], LabelRules(), clinic)
+    (fault,) = disallowed_labels([dialogue], clinic)
+    assert "newt" in schema.values["species"] and fault.startswith("reason = (private)")
+    assert "Voss" not in f"{vars(schema)}{schema._repr_html_()}"
