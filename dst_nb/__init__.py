@@ -34,12 +34,11 @@ if TYPE_CHECKING:
     from dst_nb.training.tracker import train
     from dst_nb.viz import plots
     from dst_nb.viz.chat import explore_tracker
-    from dst_nb.viz.curves import explore_curves
     from dst_nb.viz.explorer import explore_synthetic
     from dst_nb.viz.label import label
     from dst_nb.viz.report import report
     from dst_nb.viz.tables import save_table
-    from dst_nb.viz.widgets import explore_errors
+    from dst_nb.viz.widgets import explore_curves, explore_errors
 
 __all__ = [
     "Callback",
@@ -100,7 +99,7 @@ _MODULES = {
     "copy_notebooks": "studies.demo",
     "cross_validate": "training.few_shot",
     "describe": "metrics.description",
-    "explore_curves": "viz.curves",
+    "explore_curves": "viz.widgets",
     "explore_errors": "viz.widgets",
     "explore_synthetic": "viz.explorer",
     "explore_tracker": "viz.chat",

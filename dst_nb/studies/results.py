@@ -7,6 +7,7 @@ __all__ = ['HIGH_OOV', 'run_folders', 'Results']
 
 # %% ../../nbs/api/studies/06_results.ipynb #7dd8a56f
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, read_record
 from ..core.migrations import removed_settings
 from ..core.run_folder import RunFolder, StaleEvaluation
+from ..metrics.scores import value_counts
+from ..metrics.scoring import score
 from dst_nb.studies.comparison import (
     SLOT_COLUMNS,
     compare_seeds,
@@ -103,6 +106,23 @@ def _slot_means(slots: pd.DataFrame, threshold: float) -> pd.DataFrame:
     table["high-OOV slots"] = high.groupby(CONDITION)["slot"].agg(lambda names: ", ".join(sorted(set(names))))
     return table
 
+# %% ../../nbs/api/studies/06_results.ipynb #7edfb1fe
+def _with_names(values: pd.DataFrame, runs: pd.DataFrame, path: Path) -> pd.DataFrame:
+    "The rows of `values` with each `value` by name, or as they are if some run's predictions have gone."
+    folders = {folder.absolute().name: RunFolder(folder) for folder in run_folders(path)}
+    found: dict[tuple[str, bytes], pd.DataFrame] = {}
+    names = []
+    with suppress(DstError, OSError, KeyError):
+        for run, data in runs.loc[runs["run"].isin(values["run"]), ["run", "data"]].to_numpy():
+            key = (data, folders[run].values.read_bytes())
+            if key not in found:
+                counts = value_counts(score(folders[run].path, split="test"))
+                found[key] = counts.loc[counts["unseen"], ["slot", "rank", "turns", "value"]]
+            names.append(found[key].assign(run=run))
+        if names:
+            return values.merge(pd.concat(names), how="left")
+    return values
+
 # %% ../../nbs/api/studies/06_results.ipynb #ad38fda0
 def _shown(results: "Results") -> tuple[str, list[str], list[list[str]], list[str]]:
     "The caption, header, rows and footnotes of the results' table."
@@ -131,8 +151,10 @@ class Results:
         failures: Mapping[str, str],
         planned: list[str],
         kind: ModelKind[Any],
+        path: Path,
         note: str = "",
     ) -> None:
+        self._path = path.absolute()
         self.title = title
         self._note = note
         self.failures = dict(failures)
@@ -152,12 +174,12 @@ class Results:
         path = Path(path).expanduser()
         if not (path / "study.json").is_file():
             kind, tables = _tables_of_runs(path)
-            return cls(path.absolute().name, tables, {}, [], kind)
+            return cls(path.absolute().name, tables, {}, [], kind, path)
         record = read_record(path / "study.json", "title", "failures", "planned")
         kind = kind_named(record.get("model", "tracker"))
         tables = Store(path, kind).tables()
         return cls(
-            record["title"], tables, record["failures"], record["planned"], kind, record.get("note", "")
+            record["title"], tables, record["failures"], record["planned"], kind, path, record.get("note", "")
         )
 
     @property
@@ -209,6 +231,10 @@ class Results:
         "SA, SGA and SPA over all slots, and over those with at least `threshold` percent of unseen values."
         table = self.summary()[[*CONDITION, "seeds"]].join(_slot_means(self.slots, threshold), on=CONDITION)
         return table.fillna({"high-OOV slots": ""}).round(1)
+
+    def named_values(self, setup: str) -> pd.DataFrame:
+        "The `values` of a setup, with a column `value` if its runs' predictions are at hand."
+        return _with_names(self.values[self.values["setup"] == setup], self.runs, self._path)
 
     def __repr__(self) -> str:
         caption, header, rows, notes = _shown(self)

@@ -229,12 +229,19 @@ def seen_and_unseen(
     return figure
 
 # %% ../../nbs/api/viz/02_out_of_task.ipynb #d8215053
+def _value_label(row: dict[Any, Any]) -> str:
+    name = f": {row['value'][:30]}" if isinstance(row.get("value"), str) else f" no. {row['rank']}"
+    return plain(f"{row['slot']}{name} ({row['turns']:,} turns)")
+
+
 def unseen_values(
     results: Results | pd.DataFrame, most: int = 10, *, setup: str | None = None, ax: Axes | None = None
 ) -> Any:
     "Accuracy on each of the `most` frequent unseen values. Takes the results or their `values`."
     rows = rows_of(results, "values", setup)
-    rows["line"] = [plain(f"{row.slot} no. {row.rank} ({row.turns:,} turns)") for row in rows.itertuples()]
+    if isinstance(results, Results):
+        rows = rows.merge(results.named_values(rows["setup"].iloc[0]), how="left")
+    rows["line"] = list(map(_value_label, rows.to_dict("records")))
     by_frequency = rows.sort_values(["turns", "slot", "rank"], ascending=[False, True, True])
     lines = list(by_frequency["line"].unique()[:most])
     with canvas(ax, size=_marks_size(len(lines), rows)) as (figure, (axes,)):

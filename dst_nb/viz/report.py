@@ -24,7 +24,7 @@ from ..core.run_folder import RunFolder, StaleEvaluation
 from ..metrics.scores import Scores
 from ..metrics.scoring import score
 from ..studies.comparison import main_metric, published_table, scored_metric
-from ..studies.findings import CAVEATS, sample_note
+from ..studies.findings import CAVEATS, STARS
 from ..studies.results import Results, run_folders
 from ..training.settings import SAMPLE_SETTINGS
 from . import plots
@@ -58,7 +58,8 @@ Item = str | tuple[str, Any]
 
 def _caveats(results: Results) -> Iterator[Item]:
     metric = main_metric(results.runs)
-    yield from filter(None, [_training_samples(results.runs), sample_note(results.runs)])
+    if samples := _training_samples(results.runs):
+        yield samples
     if "bleu" in metric:
         yield "Each run trains a model to write the system's next reply in a dialogue."
     if "jga" in metric:
@@ -73,8 +74,6 @@ def _caveats(results: Results) -> Iterator[Item]:
         )
     if (results.runs["corpus"] == "demo").any():
         yield "The demo corpus is simulated, so its scores say nothing about real dialogues."
-    if results.missing:
-        yield f"{len(results.missing)} of the study's runs are not finished, and are not in this report."
     if results.failures:
         yield "Failed runs", pd.DataFrame(results.failures.items(), columns=["run", "reason"])
     unscored = results.runs[metric].isna().sum()
@@ -91,6 +90,13 @@ def _scores(results: Results) -> Iterator[Item]:
         yield "", results.findings(metric)
         yield "Differences from the baseline", plots.differences(results, metric)
     yield "Scores by seed", plots.scores(results, metric)
+
+# %% ../../nbs/api/viz/10_report.ipynb #72823e60
+def _pooled(results: Results) -> Iterator[Item]:
+    metric = scored_metric(results.runs)
+    if len(results.pooled(metric)):
+        yield "Pooled differences", results.pooled_table(metric)
+        yield "Pooled differences and their intervals", plots.pooled(results, metric)
 
 # %% ../../nbs/api/viz/10_report.ipynb #b4731503
 def _slots(results: Results) -> Iterator[Item]:
@@ -172,6 +178,7 @@ def _sources(results: Results) -> Iterator[Item]:
 
 _SECTIONS = {
     "Scores": _scores,
+    "Pooled comparisons": _pooled,
     "The amount of data": _sizes,
     "The generator": _replies,
     "Slots and unseen values": _slots,
@@ -245,7 +252,7 @@ def _mistakes(browser: Browser, split: str) -> dict[str, Any]:
         keys = {tuple(options[column].index(row[column]) for column in options) for _, row in own.iterrows()}
         summary = f"{name}: {', '.join(own['slot'].unique())}"
         dialogues.append((summary, sorted(map(list, keys)), dialogue_html(browser, name)))
-    note = f"{len(ids):,} {split} dialogues have a mistake."
+    note = f"{len(ids):,} of the {len(browser.predictions):,} {split} dialogues have a mistake."
     if len(ids) > _MOST_DIALOGUES:
         note += f" These are the first {_MOST_DIALOGUES}; `explore_errors` shows all."
     return {"note": note, "filters": options, "dialogues": dialogues}
@@ -260,6 +267,7 @@ _CAPTIONS = {
     "Scores by seed": "Each mark is one run, and the upright stroke is the mean of its line.",
     "Scores by the domains": "A model that can combine domains keeps its score from left to right.",
     "Differences from": "A mark to the right of zero is a gain. If its line crosses zero, it may be noise.",
+    "Pooled differences": "Each seed's differences are averaged over the setups, and the test is over seeds.",
     "Learning curves": "The same scores, against the number of dialogues that a run learnt from.",
     "Slot accuracy": "Means over all slots, and over those with at least 30% of unseen values.",
     "Accuracy by slot": "The slots with the most unseen values come first.",
@@ -299,7 +307,7 @@ _TERMS = {
     "baseline": "The same model and data without the treatment under test.",
     "seeds": "Repeats of a run with other random numbers. Their spread is the noise.",
     "±": "The standard deviation over seeds.",
-    "*": "The stars: ** is p < 0.05 and * is p < 0.1, in a two-sided paired t-test over seeds.",
+    "*": STARS,
     "95% interval": "The range of true differences that fit the runs.",
     "Holm p": "The p-value, allowing for the number of comparisons. Under 0.05, we call it more than noise.",
     "can detect": "The true difference that these seeds would show as more than noise four times in five "
@@ -348,16 +356,18 @@ def _block(item: Item, export: Path | None) -> tuple[str, Any, str]:
     picture = io.BytesIO()
     with mpl.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        content.savefig(picture, format="svg", metadata={"Date": None})
+        content.savefig(picture, format="svg", bbox_inches="tight", metadata={"Date": None})
     return "picture", base64.b64encode(picture.getvalue()).decode(), caption
 
 # %% ../../nbs/api/viz/10_report.ipynb #c8686272
 _STYLE = """\
 :root {color-scheme: light dark}
 body {font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 .7rem}
-h1, p, summary, figcaption, dd {overflow-wrap: anywhere}
+h1, p, .answer, summary, figcaption, dd {overflow-wrap: anywhere}
 h2 {margin-top: 2.5rem; border-bottom: 1px solid #8886}
-.answer {font-size: 1.15rem; border-left: 4px solid #0072b2; padding: .3rem .8rem; background: #0072b218}
+.answer {border-left: 4px solid #0072b2; padding: .5rem .8rem; background: #0072b218}
+.answer b {font-size: 1.15rem}
+.answer p {margin: .4rem 0 0}
 figure {margin: 1.8rem 0}
 img {display: block; max-width: 100%; background: white; border-radius: 4px}
 img:focus {max-width: none; outline: none}
@@ -379,7 +389,7 @@ dd {margin-left: 1rem}
   tr:has(th), td:empty {display: none}
   td {padding: 0 !important; border: none !important; overflow-wrap: anywhere}
   td[data-label]::before {content: attr(data-label) ": "; opacity: .7}
-  .condition {font-weight: bold}
+  .condition, [data-label=task] {font-weight: bold}
   details td {width: 100%}
 }"""
 
@@ -390,7 +400,8 @@ _PAGE = TEMPLATES.from_string("""\
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{{ title }}</title><style>{{ style | safe }}</style></head><body>
 <h1>{{ title }}</h1>
-<p class="answer">{{ answer }}</p>
+<div class="answer"><b>{{ answer.headline }}</b>
+{% for detail in answer.details %}<p>{{ detail }}</p>{% endfor %}</div>
 {% if terms %}<p>{% for term in ("JGA", "BLEU") if term in terms %}
 <b>{{ term }}.</b> {{ terms[term] }} {% endfor %}
 <a href="#glossary">The glossary</a> explains the terms and signs on this page.</p>{% endif %}
@@ -404,7 +415,7 @@ _PAGE = TEMPLATES.from_string("""\
 {% if kind == "picture" %}<img alt="{{ caption }}" tabindex="0" src="data:image/svg+xml;base64,{{ content }}">
 {% else %}<table><tr>{% for name in content[0] %}<th>{{ name }}</th>{% endfor %}</tr>
 {% for row in content[1] %}<tr>{% for cell in row %}{% set name = content[0][loop.index0] %}
-{% if loop.first or name in ("task", "scheme") %}<td class="condition">{{ cell }}</td>
+{% if loop.first or name == "scheme" %}<td class="condition">{{ cell }}</td>
 {% else %}<td data-label="{{ name }}"{% if cell | length < 17 %} class="short"{% endif %}>{{ cell }}</td>
 {% endif %}{% endfor %}</tr>
 {% endfor %}</table>{% endif %}</div></figure>{% endif %}
