@@ -151,10 +151,10 @@ class Results:
         failures: Mapping[str, str],
         planned: list[str],
         kind: ModelKind[Any],
-        path: Path,
         note: str = "",
+        path: Path | None = None,
     ) -> None:
-        self._path = path.absolute()
+        self._path = path and path.absolute()
         self.title = title
         self._note = note
         self.failures = dict(failures)
@@ -174,12 +174,12 @@ class Results:
         path = Path(path).expanduser()
         if not (path / "study.json").is_file():
             kind, tables = _tables_of_runs(path)
-            return cls(path.absolute().name, tables, {}, [], kind, path)
+            return cls(path.absolute().name, tables, {}, [], kind, path=path)
         record = read_record(path / "study.json", "title", "failures", "planned")
         kind = kind_named(record.get("model", "tracker"))
         tables = Store(path, kind).tables()
         return cls(
-            record["title"], tables, record["failures"], record["planned"], kind, path, record.get("note", "")
+            record["title"], tables, record["failures"], record["planned"], kind, record.get("note", ""), path
         )
 
     @property
@@ -234,7 +234,8 @@ class Results:
 
     def named_values(self, setup: str) -> pd.DataFrame:
         "The `values` of a setup, with a column `value` if its runs' predictions are at hand."
-        return _with_names(self.values[self.values["setup"] == setup], self.runs, self._path)
+        values = self.values[self.values["setup"] == setup]
+        return _with_names(values, self.runs, self._path) if self._path else values
 
     def __repr__(self) -> str:
         caption, header, rows, notes = _shown(self)

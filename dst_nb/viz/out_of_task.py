@@ -231,7 +231,7 @@ def seen_and_unseen(
 # %% ../../nbs/api/viz/02_out_of_task.ipynb #d8215053
 def _value_label(row: dict[Any, Any]) -> str:
     name = f": {row['value'][:30]}" if isinstance(row.get("value"), str) else f" no. {row['rank']}"
-    return plain(f"{row['slot']}{name} ({row['turns']:,} turns)")
+    return plain(f"{row['slot']}{name} ({row['turns']:,} {'turn' if row['turns'] == 1 else 'turns'})")
 
 
 def unseen_values(
