@@ -87,7 +87,7 @@ def test_a_runs_report_fits_a_phone_and_explains_itself(page, trained, tmp_path)
 
 
 def test_on_a_phone_each_score_stands_by_its_condition_and_figures_are_whole(page, tmp_path):
-    study = shutil.copytree(STUDIES / "ten_epochs", tmp_path / "study")
+    study = shutil.copytree(STUDIES / "paper_terms", tmp_path / "study")
     page.set_viewport_size(PHONE)
     page.goto(dst.report(study).as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") <= 390 and not cut_off(page)
