@@ -395,7 +395,12 @@ def train_model(
 def load_like(run: PathLike, source: Corpus | PathLike | pd.DataFrame, **options: Any) -> Corpus:
     "A corpus, read with the table options of a run's own. Other `options` of `load_corpus` take precedence."
     recorded = RunFolder(Path(run).expanduser()).read()["corpus"]["options"]
-    return load_corpus(source, **recorded | options)
+    try:
+        return load_corpus(source, **recorded | options)
+    except DstError as error:
+        if "columns" not in recorded or "Unknown column" not in str(error):
+            raise
+    return load_corpus(source, **recorded | {"columns": None} | options)  # this table has other headings
 
 # %% ../../nbs/api/training/07_runs.ipynb #1f2a4d56
 def _to_score(run: BaseRun, given: Corpus | PathLike | None, split: str | None) -> tuple[Corpus, str, str]:

@@ -50,7 +50,7 @@ def first_phase_name(spec: RunSpec[TrackerRunSettings]) -> str:
     key = [seed, data["aux"], data.get("init_from"), spec.record["encoder_digest"], spec.record["code"]]
     key += [training_strength(settings, spec.training)] if settings.few_turns else []
     key += [data["starter"]] if "starter" in data else []
-    key += sorted((name, value) for name, value in spec.record["settings"].items() if name in _OF_FIRST_PHASE)
+    key += sorted(settings.model_dump(include=_OF_FIRST_PHASE).items())
     return hashlib.sha256(repr(key).encode()).hexdigest()[:16]
 
 # %% ../../nbs/api/training/09_tracker_studies.ipynb #07eb56d9

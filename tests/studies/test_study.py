@@ -1,3 +1,5 @@
+"""Whole studies: of trackers, of generators and of a third kind of model."""
+
 import json
 import re
 import shutil
@@ -5,10 +7,16 @@ import subprocess
 import sys
 import time
 
+import pandas as pd
 import pytest
+from scipy import stats
 
 import dst_nb as dst
+from dst_nb.metrics.predictions import Prediction
 from dst_nb.studies import executor
+from dst_nb.training import kinds
+from dst_nb.training.generator import GeneratorKind
+from dst_nb.training.settings import GeneratorRunSettings
 from dst_nb.training.trainer import Trainer
 
 
@@ -77,7 +85,7 @@ def test_a_failed_run_is_reported_and_tried_again(study_file, tmp_path, monkeypa
         patch.setattr(executor, "train_run", fail_on_seed_1)
         status, out, err = cli("study", path, "--out", "out", "--json")
     assert status == 1 and json.loads(out)["finished"] == 2 and "1 of 3 runs failed" in err
-    assert re.search(r"; about \d+ (s|min) left", err)
+    assert re.search(r"About \d+ (s|min) left", err)
     assert list(json.loads(out)["failures"].values()) == ["RuntimeError: out of memory"]
     assert "out of memory" in dst.report("out").read_text(encoding="utf-8")
     assert cli("study", path, "--out", "out")[0] == 0
@@ -101,60 +109,6 @@ def test_the_tables_alone_carry_a_study_on_and_hold_no_text(study_file, small_co
         dst.Study.load(tmp_path / "study.toml").run(out)
 
 
-def test_a_dry_run_lists_one_baseline_for_each_seed_and_writes_nothing(study_file, tmp_path, cli):
-    path = study_file(
-        'Tasks = ["demo-class", "demo-span"]\nschemes = ["baseline", "ITFT", "mtl"]\n'
-        "mtl_epochs = [1, 2]\nseeds = [3, 7]"
-    )
-    status, out, _ = cli("study", path, "--out", "out", "--dry-run", "--no-timing", "--json")
-    schemes = [run["scheme"] for run in json.loads(out)["runs"]]
-    assert (status, [schemes.count(name) for name in ("baseline", "itft", "mtl")]) == (0, [2, 4, 8])
-    assert "2 of 2 runs" in cli("study", path, "--dry-run", "--only", "seed=3", "--only", "scheme=itft")[1]
-    assert not (tmp_path / "out").exists()
-
-
-@pytest.mark.parametrize(
-    ("more", "cause"),
-    [
-        ("sead = [1]", "Did you mean 'seed'"),
-        ("seeds = 2.5", "must be a count"),
-        ("seeds = []", "seeds is empty"),
-        ("seeds = 2\nseed = 1", "given twice"),
-        ("batch_size = [8, 0]", "batch_size"),
-        ('aux = "rte"', "aux and no scheme"),
-        ('scheme = "mtl"', "scheme and no aux"),
-        ('[[grid]]\n[[grid]]\ncorpus = "missing.csv"', "does not exist"),
-        ('[[grid]]\n[[grid]]\nencoder = "./no/such"', "Cannot load the encoder"),
-        ("max_length = [100, 9999]", "reads at most"),
-        ("preset = quick", "line 5"),
-    ],
-)
-def test_the_whole_grid_is_checked_first(study_file, tmp_path, more, cause):
-    with pytest.raises(dst.DstError, match=cause):
-        dst.Study.load(study_file(more)).run(tmp_path / "out")
-    assert not (tmp_path / "out").exists()
-
-
-def test_another_folder_and_an_empty_filter_are_refused(study_file, tmp_path):
-    study = dst.Study.load(study_file(""))
-    with pytest.raises(dst.DstError, match="already in use"):
-        study.run(tmp_path)
-    with pytest.raises(dst.DstError, match="No run of the study has seed = 5"):
-        study.run(tmp_path / "out", only={"seed": 5})
-
-
-def test_a_value_of_the_filter_that_no_run_has_is_named(study_file):
-    with pytest.warns(dst.DstWarning, match="has seed = 7, so"):
-        plan = dst.Study.load(study_file("seeds = 2")).plan(only={"seed": [1, 7]})
-    assert list(plan["seed"]) == [1]
-
-
-@pytest.mark.parametrize("typed", ["seed=0,1,epochs=2", "seed = 0, 1, epochs = 2", "seed=0,1 epochs=2"])
-def test_a_filter_may_be_typed_in_one_go(study_file, cli, typed):
-    path = study_file("[[grid]]\nseeds = 3\nepochs = [1, 2]")
-    assert "2 of 2 runs" in cli("study", path, "--dry-run", "--no-timing", "--only", typed)[1]
-
-
 def test_shuffled_labels_teach_nothing(small_corpus, brief, tmp_path):
     (tmp_path / "mood.csv").write_text("text,label\n" + "that is good,yes\nno thanks,no\n" * 100)
     settings = {
@@ -168,8 +122,125 @@ def test_shuffled_labels_teach_nothing(small_corpus, brief, tmp_path):
     assert losses["mood.csv"] < 0.3 and losses["mood.csv with shuffled labels"] > 0.6
 
 
-def test_runs_on_two_versions_of_a_file_are_not_pooled(small_corpus, brief, tmp_path):
-    for seed in (0, 1):
-        corpus = dst.Corpus(small_corpus.splits | {"train": small_corpus["train"][seed:]})
-        dst.train(corpus, out=tmp_path / str(seed), seed=seed, **brief)
-    assert dst.Results.load(tmp_path).summary("dev_jga")["seeds"].tolist() == [1, 1]
+TINY = {"layers": 1, "width": 32, "max_length": 16, "max_reply_length": 4, "epochs": 1, "epoch_steps": 2}
+
+
+@pytest.fixture(scope="module")
+def generators(tmp_path_factory, small_corpus):
+    grid = [{"regime": ["SNG", "SNG+RS"], "k": [1, 2]}, {"regime": "SNG+MUL", "alpha": [0.00001, 0.1]}]
+    study = dst.Study(model="generator", corpus=small_corpus, seeds=3, grid=grid, **TINY)
+    out = tmp_path_factory.mktemp("generators")
+    return study, out, study.run(out, progress=False)
+
+
+def test_alphas_share_a_baseline_and_k_multiplies_only_synthetic_regimes(generators):
+    study, out, results = generators
+    assert len(results.runs) == 3 * (1 + 2 + 3) and set(study.plan(out)["status"]) == {"finished"}
+    assert results.compare()[["task", "scheme", "seeds"]].to_numpy().tolist() == [
+        ["alpha=1e-05", "reversed", 3],
+        ["alpha=0.1", "reversed", 3],
+    ]
+    assert len(study.plan(only={"alpha": "0.00001", "regime": "sng+mul"})) == 3
+
+
+def test_regimes_are_compared_seed_by_seed(generators):
+    results = generators[2]
+    compared = results.against(regime="sng").compare("dev_loss").set_index("task")
+    assert list(compared.index) == ["regime=SNG+RS, k=1", "regime=SNG+RS, k=2", "regime=SNG+MUL"]
+    losses = results.runs.query("alpha == 0").groupby("regime")["dev_loss"].apply(list)
+    assert compared["p"]["regime=SNG+MUL"] == pytest.approx(
+        stats.ttest_rel(losses["SNG+MUL"], losses["SNG"]).pvalue
+    )
+    assert results.against(k=1).compare()["task"].tolist() == ["k=2"]
+    for baseline, cause in (
+        ({"regime": "SNG+RS"}, "Several"),
+        ({"regime": "MUL"}, "No runs"),
+        ({"seed": 0}, "Unknown"),
+    ):
+        with pytest.raises(dst.DstError, match=cause):
+            results.against(**baseline)
+
+
+def test_the_figures_draw_the_results(generators, small_corpus):
+    _, out, results = generators
+    swept = results.runs.query("regime == 'SNG+MUL'").groupby("alpha")["dev_loss"].mean()
+    assert (
+        list(dst.plots.alpha_sweep(results, "dev_loss").axes[0].containers[0][0].get_ydata())
+        == swept.tolist()
+    )
+    table = dst.ngram_overlap(dst.Corpus({"train": small_corpus["train"], "dev": small_corpus["train"]}), n=2)
+    assert len(dst.plots.unseen_and_bleu(results, table).axes[0].containers) == 2 * 2
+    page = dst.report(out).read_text(encoding="utf-8")
+    assert all(
+        words in page
+        for words in ("BLEU against alpha", "The discriminator", "Scores by regime", "domains so far")
+    )
+    with pytest.raises(dst.DstError, match="for trackers"):
+        dst.plots.training_curves(results)
+
+
+def test_a_folder_holds_one_kind_of_model(generators, small_corpus):
+    with pytest.raises(dst.DstError, match="holds a study of generators"):
+        dst.Study(corpus=small_corpus).run(generators[1])
+    with pytest.raises(dst.DstError, match='add model = "generator"'):
+        dst.Study(corpus=small_corpus, alpha=[0, 0.1])
+
+
+def test_a_tracker_that_forgets_the_first_domain_fails_on_composed_turns_alone():
+    states = [
+        {},
+        {"taxi-leaveat": "10:30"},
+        {"taxi-leaveat": "10:30", "hotel-area": "north"},
+        {"hotel-area": "north"},
+    ]
+    predictions = [
+        Prediction("d1", turn, dict(list(state.items())[-1:]), state) for turn, state in enumerate(states)
+    ]
+    expected = pd.DataFrame({"turns": [1, 1, 2], "jga": [100.0, 100.0, 50.0]})
+    assert dst.score(predictions).by("domain_count")[["turns", "jga"]].reset_index(drop=True).equals(expected)
+
+
+class EchoSettings(GeneratorRunSettings):
+    mood: str | None = None
+
+
+class Echo(GeneratorKind):
+    """A third kind, with a score, a table and a treatment that no other has."""
+
+    name = "echo"
+    settings_class = EchoSettings
+    scores = {"test_echoes": "echoes on test", "dev_bleu": "dev BLEU"}  # noqa: RUF012
+    extra_columns = {}  # noqa: RUF012
+    tables = {"letters": ["letter", "share"]}  # noqa: RUF012
+    model_setting = None
+    treatment_settings = ("mood",)
+
+    def variants(self, changes):
+        return [changes | {"mood": None}, changes]
+
+    def arms(self, runs):
+        return runs["mood"].replace("", "none"), runs["mood"].map(
+            lambda mood: "moody" if mood else "baseline"
+        )
+
+    def summarise(self, folder, curves, evaluation):
+        letters = pd.DataFrame({"letter": ["a", "b"], "share": [0.25, 0.75]})
+        return {"test_echoes": -200.0 + len(folder.read()["settings"]["mood"] or "")}, {"letters": letters}
+
+
+ECHO = Echo()
+
+
+def test_a_third_kind_of_model_works_in_a_study(small_corpus, tmp_path, monkeypatch):
+    monkeypatch.setitem(kinds.KINDS, "echo", f"{__name__}:ECHO")
+    tiny = {"layers": 1, "width": 32, "max_length": 16, "max_reply_length": 4, "epochs": 1, "epoch_steps": 1}
+    study = dst.Study(model="echo", corpus=small_corpus, mood="glad", **tiny)
+    results = study.run(tmp_path, progress=False)
+    assert results.compare()[["task", "scheme", "difference"]].to_numpy().tolist() == [["glad", "moody", 4]]
+    assert results.letters["letter"].tolist() == ["a", "b"] * 2 and "echoes on test" in repr(results)
+
+    class Improved(EchoSettings):
+        weight_decay: float = 0.05
+
+    monkeypatch.setattr(Echo, "settings_class", Improved)
+    assert set(study.plan(tmp_path)["status"]) == {"finished"}

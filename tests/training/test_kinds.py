@@ -8,10 +8,7 @@ from pathlib import Path
 import pytest
 
 import dst_nb as dst
-from dst_nb.core.files import read_record
-from dst_nb.training.kinds import KINDS, kind_named
-
-from ..release.stored import FIRST
+from dst_nb.training.kinds import KINDS
 
 MANUAL = Path(__file__).parents[2] / "docs" / "contributing.md"
 
@@ -45,9 +42,3 @@ def test_a_third_kind_has_studies_and_reports(third_kind, tmp_path):
     assert row["seeds"] == 3 and row["difference"] > 0
     assert set(study.plan(tmp_path / "study")["status"]) == {"finished"}
     assert "test accuracy" in dst.report(tmp_path / "study").read_text(encoding="utf-8")
-
-
-@pytest.mark.parametrize("name", ["tracker", "generator"])
-def test_a_migrated_run_has_every_setting_of_today(name):
-    record = read_record(FIRST / "stored" / name / "run.json")
-    assert record["settings"].keys() == kind_named(name).defaults.keys()

@@ -1,10 +1,13 @@
 """Samples, lists of ids, training with no dev split, and cross-validation."""
 
 import json
+from copy import copy
+from dataclasses import replace
 
 import pytest
 
 import dst_nb as dst
+from dst_nb.preprocessing.domains import label_of
 from dst_nb.training.kinds import kind_named, make_spec
 
 
@@ -101,8 +104,8 @@ def test_a_generator_trains_without_dev_too(only_train, tmp_path):
 
 
 def test_cross_validation_scores_each_dialogue_once_and_unseen(only_train, brief, cli, tmp_path):
-    copy = dst.Dialogue("copy", only_train["train"][0].turns)
-    dialogues = [*only_train["train"], copy]
+    twin = dst.Dialogue("copy", only_train["train"][0].turns)
+    dialogues = [*only_train["train"], twin]
     dst.save_corpus(dst.Corpus({"train": dialogues}), "mine.jsonl")
     settings = [f"encoder={brief['encoder']}", "starter=none", "epochs=1", "epoch_steps=2"]
     command = ["cross-validate", "mine.jsonl", "--out", "folds", "--folds", 3, "--json"]
@@ -116,3 +119,47 @@ def test_cross_validation_scores_each_dialogue_once_and_unseen(only_train, brief
         assert len(scored) + trained_on == 10 and ("copy" in scored) == ("train-0" in scored)
     status, again, errors = cli(*command)
     assert again == out and errors.count("already holds this run") == 3
+
+
+def spec_of(model="tracker", settings=(), **splits):
+    return make_spec(kind_named(model), dst.Corpus(splits, "mine"), "quick", dict(settings))
+
+
+def shouted(dialogue):
+    turns = [replace(turn, user=turn.user.upper() + " ", spans=[]) for turn in dialogue.turns]
+    return dst.Dialogue(f"copy of {dialogue.id}", turns)
+
+
+@pytest.mark.parametrize("model", ["tracker", "generator"])
+def test_copies_of_test_and_dev_dialogues_are_not_learnt_from(demo, model):
+    first, second, third, *others = train = demo["train"][:6]
+    with pytest.warns(dst.DstWarning) as caught:
+        spec = spec_of(model, train=train, dev=[second, third], test=[shouted(first), shouted(second)])
+    assert spec.training == others and spec.dev == [third]
+    assert "2 of the 6 train dialogues of mine are also in its test split" in str(caught[0].message)
+    clean = spec_of(model, train=train, dev=demo["dev"][:2], test=demo["test"][:2])
+    assert spec.record["fingerprints"]["train"] != clean.record["fingerprints"]["train"]
+
+
+def test_a_split_that_only_repeats_another_is_of_no_use(demo):
+    train, test = demo["train"][:4], demo["test"][:2]
+    with pytest.warns(dst.DstWarning), pytest.raises(dst.DstError, match="All training dialogues"):
+        spec_of(train=train, dev=test, test=train)
+    for dev in (train, test):
+        with pytest.warns(dst.DstWarning, match="left out of dev"):
+            spec = spec_of(train=train, dev=dev, test=test)
+        assert spec.training == train and not spec.uses_dev
+
+
+def test_a_named_benchmark_keeps_its_published_splits(demo, recwarn):
+    named = copy(demo)
+    named.splits = demo.splits | {"test": demo["train"][:3]}
+    assert len(ids(named)) == len(demo["train"]) and not recwarn.list
+
+
+@pytest.mark.parametrize("regime", ["SNG", "SNG+RS", "SNG+MUL", None])
+def test_only_a_regime_with_real_multi_domain_dialogues_chooses_its_epoch_on_them(demo, regime):
+    spec = spec_of(
+        settings={"regime": regime, "dev_dialogues": 20}, train=demo["train"][:30], dev=demo["dev"]
+    )
+    assert len(spec.dev) == 20 and ("MUL" in map(label_of, spec.dev)) == (regime in ("SNG+MUL", None))

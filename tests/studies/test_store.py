@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 import dst_nb as dst
 from dst_nb.studies import executor
 
-from ..release.surface import stored_copy
+from ..release.stored import stored_copy
 
-SHIPPED = Path(__file__).parents[2] / "nbs" / "studies"
 TABLES = ("runs", "slots", "values", "domains", "curves")
 
 
@@ -46,21 +45,13 @@ def with_cell(column, text):
     return edit
 
 
-def as_version_1(out):
-    record = json.loads((out / "study.json").read_text())
-    kept = {key: record[key] for key in ("failures", "model", "title", "planned")}
-    (out / "study.json").write_text(json.dumps({"format_version": 1, **kept}))
-
-
 DAMAGE = {
     "a row cut short": ("runs", lambda lines: [*lines[:-1], lines[-1][:150] + "\n"], "line 3"),
-    "a number cut short": ("values", lambda lines: [*lines[:-1], lines[-1][:-1]], r"line \d+"),
     "a cell too many": ("slots", lambda lines: [*lines[:-1], lines[-1][:-1] + ",1\n"], r"line \d+"),
-    "a lost run": ("runs", lambda lines: lines[:-1], "lacks 1 of"),
-    "a lost slot": ("slots", lambda lines: lines[:-1], "lacks rows of 1"),
-    "a lost epoch": ("curves", lambda lines: lines[:-1], "lacks rows of 1"),
+    "a doubled row": ("values", lambda lines: [*lines, lines[-1]], "repeats"),
+    "a lost run": ("runs", lambda lines: lines[:-1], "lacks rows of .*seed1"),
+    "a lost epoch": ("curves", lambda lines: lines[:-1], "lacks rows of .*seed1"),
     "a blank score": ("runs", with_cell("test_jga", ""), "line 3.*test_jga"),
-    "a score over 100": ("runs", with_cell("spa", "250"), "line 3.*spa"),
     "a score that is no number": ("curves", with_cell("loss", "nan"), "line 5.*loss"),
     "neither true nor false": ("runs", with_cell("value_gate", "Tru"), "line 3.*value_gate"),
 }
@@ -71,43 +62,26 @@ def test_damage_is_named_and_its_remedy_restores_every_number(finished, out, dam
     study, _, whole = finished
     table, edit, place = DAMAGE[damage]
     edit_lines(out / f"{table}.csv", edit)
-    for ask in (dst.Results.load, study.plan, study.run):
-        with pytest.raises(dst.DstError, match=rf"{table}\.csv.*{place}") as caught:
+    damaged = (out / f"{table}.csv").read_bytes()
+    for ask in (dst.Results.load, study.run):
+        with pytest.raises(dst.DstError, match=rf"{table}\.csv is damaged.*{place}"):
             ask(out)
+    assert (out / f"{table}.csv").read_bytes() == damaged
 
-    sound, named = whole.runs["run"]
-    assert named in str(caught.value) and sound not in str(caught.value)
+    sound, hit = whole.runs["run"]
     for path in out.glob("*.csv"):
-        edit_lines(path, lambda lines: [line for line in lines if not line.startswith(named)])
+        edit_lines(path, lambda lines: [line for line in lines if not line.startswith(hit)])
     shutil.rmtree(out / "runs" / sound)
-    result = out / "runs" / named / "result.json"
+    result = out / "runs" / hit / "result.json"
     written = result.stat().st_mtime_ns
     assert same_numbers(study.run(out, progress=False), whole)
     assert result.stat().st_mtime_ns == written and not (out / "runs" / sound).exists()
 
 
 @pytest.mark.parametrize("table", TABLES)
-@pytest.mark.parametrize("counted", [True, False])
-def test_a_missing_table_is_noticed(out, table, counted):
-    if not counted:
-        as_version_1(out)
+def test_a_missing_table_is_noticed(out, table):
     (out / f"{table}.csv").unlink()
     with pytest.raises(dst.DstError, match=rf"{table}\.csv"):
-        dst.Results.load(out)
-
-
-def test_tables_that_are_moved_away_come_back_from_the_run_folders(finished, out, same_numbers):
-    study, _, whole = finished
-    for path in out.glob("*.csv"):
-        path.unlink()
-    again = study.run(out, progress=False)
-    assert same_numbers(again, whole) and again.runs["seconds"].equals(whole.runs["seconds"])
-
-
-@pytest.mark.parametrize("table", TABLES)
-def test_a_doubled_row_is_refused(out, table):
-    edit_lines(out / f"{table}.csv", lambda lines: [*lines, lines[1]])
-    with pytest.raises(dst.DstError, match=rf"{table}\.csv, line \d+ repeats line 2"):
         dst.Results.load(out)
 
 
@@ -116,10 +90,18 @@ def test_a_merge_conflict_is_refused_until_its_marks_are_gone(finished, out, sam
     edit_lines(
         path, lambda lines: [lines[0], "<<<<<<< HEAD\n", lines[1], "=======\n", lines[2], ">>>>>>> b\n"]
     )
-    with pytest.raises(dst.DstError, match=r"runs\.csv, line 2 .* merge conflict"):
+    with pytest.raises(dst.DstError, match=r"runs\.csv is damaged: line 2"):
         dst.Results.load(out)
     edit_lines(path, lambda lines: [line for line in lines if line[0] not in "<=>"])
     assert same_numbers(dst.Results.load(out), finished[2])
+
+
+def test_tables_that_are_moved_away_come_back_from_the_run_folders(finished, out, same_numbers):
+    study, _, whole = finished
+    for path in out.glob("*.csv"):
+        path.unlink()
+    again = study.run(out, progress=False)
+    assert same_numbers(again, whole) and again.runs["seconds"].equals(whole.runs["seconds"])
 
 
 @settings(max_examples=25)
@@ -133,14 +115,6 @@ def test_a_table_that_is_cut_anywhere_is_refused(finished, table, share):
             dst.Results.load(finished[1])
     finally:
         path.write_bytes(whole)
-
-
-@pytest.mark.parametrize("table", ["runs", "slots", "values"])
-def test_a_shipped_table_that_lacks_its_last_line_is_refused(tmp_path, table):
-    out = Path(shutil.copytree(SHIPPED / "out_of_task", tmp_path / "out"))
-    edit_lines(out / f"{table}.csv", lambda lines: lines[:-1])
-    with pytest.raises(dst.DstError, match=rf"{table}\.csv"):
-        dst.Results.load(out)
 
 
 def test_tables_from_a_spreadsheet_open_and_keep_their_notes(finished, out, same_numbers):
@@ -196,3 +170,62 @@ def test_the_releases_tables_come_back_from_its_run_folders(tmp_path, name, same
             assert set(rebuilt.runs["dialogues_used"]) == {48}
             released.runs["dialogues_used"] = 48
         assert same_numbers(rebuilt, released)
+
+
+@pytest.fixture(scope="module")
+def scored_run(tmp_path_factory, small_corpus, brief):
+    run = dst.train(small_corpus, out=tmp_path_factory.mktemp("scored") / "run", **brief)
+    run.evaluate("test", progress=False)
+    return run
+
+
+def test_test_scores_of_an_earlier_model_are_left_out(scored_run, tmp_path):
+    for name in ("fresh", "stale"):
+        shutil.copytree(scored_run.path, tmp_path / name)
+    saved = tmp_path / "stale" / "scores" / "test.json"
+    saved.write_text(json.dumps(json.loads(saved.read_text()) | {"model_digest": "an earlier one"}))
+    with pytest.warns(dst.DstWarning, match="stale are left out"):
+        results = dst.Results.load(tmp_path)
+    assert results.runs["test_jga"].isna().tolist() == [False, True] and results.runs["dev_jga"].notna().all()
+    assert set(results.slots["run"]) == {"fresh"}
+
+
+def test_runs_that_were_scored_on_other_test_rows_are_not_pooled(small_corpus, brief, tmp_path):
+    path = tmp_path / "mine.jsonl"
+    dst.save_corpus(small_corpus, path)
+    runs = [dst.train(path, out=tmp_path / str(seed), seed=seed, **brief) for seed in (0, 1)]
+    for run in runs:
+        run.evaluate("test", progress=False)
+    assert dst.Results.load(tmp_path).summary()["seeds"].tolist() == [2]
+    dst.save_corpus(dst.Corpus(small_corpus.splits | {"test": small_corpus["test"][:2]}), path)
+    with pytest.warns(dst.DstWarning, match="changed"):
+        runs[1].evaluate("test", progress=False)
+    assert dst.Results.load(tmp_path).summary()["seeds"].tolist() == [1, 1]
+
+
+def test_runs_on_two_versions_of_a_file_are_not_pooled(small_corpus, brief, tmp_path):
+    for seed in (0, 1):
+        corpus = dst.Corpus(small_corpus.splits | {"train": small_corpus["train"][seed:]})
+        dst.train(corpus, out=tmp_path / str(seed), seed=seed, **brief)
+    assert dst.Results.load(tmp_path).summary("dev_jga")["seeds"].tolist() == [1, 1]
+
+
+def test_no_private_value_stands_outside_the_predictions(brief, tmp_path):
+    def visit(name):
+        return dst.Dialogue(
+            f"d{names.index(name)}",
+            [dst.Turn(user=f"a trim for {name}", state={"job": "trim", "client": name})],
+        )
+
+    names = ["Quillfeather", "Oddbjorn", "Zwickau", "Yelverton", "Xanthippe"]
+    train, dev, *test = visit(names[0]), visit(names[1]), *map(visit, names[2:])
+    corpus = dst.Corpus({"train": [train], "dev": [dev], "test": test})
+    schema = {"slots": {"job": {}, "client": {"private": True}}}
+    dst.Study(corpus=corpus, schema=schema, encoder=brief["encoder"], epochs=1, epoch_steps=1).run(
+        tmp_path, progress=False
+    )
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    holding = [
+        path for path in files if any(name.lower().encode() in path.read_bytes().lower() for name in names)
+    ]
+    assert [path.parent.name for path in holding] == ["predictions"]

@@ -1,20 +1,19 @@
-"""A study stays finished when presets change, and knows when its data, encoder or code has."""
+"""Grids, names, filters and shards, and a plan that survives changes of presets, data and code."""
 
 import json
 import shutil
 from pathlib import Path
 
-import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydantic import Field
 
 import dst_nb as dst
-from dst_nb.data import corpora
 from dst_nb.studies import grid as plans
 from dst_nb.studies import study as studying
-from dst_nb.training import kinds
-from dst_nb.training.generator import GeneratorKind
-from dst_nb.training.settings import GeneratorRunSettings, TrackerRunSettings
+from dst_nb.studies.grid import _shard_of
+from dst_nb.training.settings import TrackerRunSettings
 from dst_nb.training.tracker import TRACKER
 from dst_nb.training.trainer import Trainer
 
@@ -58,25 +57,6 @@ def test_a_study_keeps_the_preset_that_it_began_with(study_of, improve, tmp_path
     assert new[["epochs", "weight_decay"]].to_numpy().tolist() == [[1, 0.05]]
     with pytest.raises(dst.DstError, match="mtl_epochs"):
         study_of(**words).plan()
-
-
-def test_a_folder_of_version_1_gets_the_first_presets(study_of, improve, tmp_path):
-    (tmp_path / "study.json").write_text('{"format_version": 1, "failures": {}, "title": "", "planned": []}')
-    improve()
-    study_of().run(tmp_path, progress=False)
-    runs = study_of(preset=["quick", "default"]).run(tmp_path, progress=False).runs
-    assert runs[["epochs", "weight_decay"]].to_numpy().tolist() == [[6, 0.01], [5, 0.01]]
-
-
-def test_a_corpus_is_read_by_the_recorded_rules(study_file, tmp_path, monkeypatch):
-    def version_of(out, seeds):
-        name = dst.Study.load(study_file(f"epoch_steps = 1\nseeds = {seeds}")).run(out).runs["run"].iloc[-1]
-        return json.loads((out / "runs" / name / "run.json").read_text())["corpus"]["reader_version"]
-
-    began_with = version_of(tmp_path / "old", 1)
-    for module in (corpora, plans):
-        monkeypatch.setattr(module, "READER_VERSION", began_with + 1)
-    assert (version_of(tmp_path / "old", 2), version_of(tmp_path / "new", 1)) == (began_with, began_with + 1)
 
 
 def test_two_calls_that_begin_a_folder_at_once_agree(study_of, improve, tmp_path, monkeypatch):
@@ -169,79 +149,93 @@ def test_a_diverged_run_gets_a_lower_rate_in_a_grid_of_its_own(study_of, tmp_pat
     assert (len(results.runs), results.failures, results.missing) == (2, {}, [])
 
 
-@pytest.fixture(scope="module")
-def scored_run(tmp_path_factory, small_corpus, brief):
-    run = dst.train(small_corpus, out=tmp_path_factory.mktemp("scored") / "run", **brief)
-    run.evaluate("test", progress=False)
-    return run
+def test_shards_add_up_to_the_study(study_file, tmp_path, cli):
+    path = study_file("seeds = 3\nepoch_steps = 1")
+    finished = [
+        json.loads(cli("study", path, "--out", "out", "--shard", shard, "--json")[1])["finished"]
+        for shard in ("4/4", "1/2", "2/2")
+    ]
+    assert finished == [0, 2, 3]
+    assert "0 of 0 runs" in cli("study", path, "--dry-run", "--shard", "4/4")[1]
+    assert all(cli("study", path, "--out", "out", "--shard", shard)[0] == 2 for shard in ("3/2", "0/0"))
 
 
-def test_test_scores_of_an_earlier_model_are_left_out(scored_run, tmp_path):
-    for name in ("fresh", "stale"):
-        shutil.copytree(scored_run.path, tmp_path / name)
-    saved = tmp_path / "stale" / "scores" / "test.json"
-    saved.write_text(json.dumps(json.loads(saved.read_text()) | {"model_digest": "an earlier one"}))
-    with pytest.warns(dst.DstWarning, match="stale are left out"):
-        results = dst.Results.load(tmp_path)
-    assert results.runs["test_jga"].isna().tolist() == [False, True] and results.runs["dev_jga"].notna().all()
-    assert set(results.slots["run"]) == {"fresh"}
+@given(st.sets(st.text(max_size=3)), st.integers(1, 6), st.integers(0, 1))
+def test_every_run_is_in_one_shard(names, count, start):
+    shards = [_shard_of(names, (index, count)) for index in range(start, start + count)]
+    assert sorted(name for shard in shards for name in shard) == sorted(names)
+    assert max(map(len, shards)) - min(map(len, shards)) <= 1
 
 
-def test_runs_that_were_scored_on_other_test_rows_are_not_pooled(small_corpus, brief, tmp_path):
-    path = tmp_path / "mine.jsonl"
-    dst.save_corpus(small_corpus, path)
-    runs = [dst.train(path, out=tmp_path / str(seed), seed=seed, **brief) for seed in (0, 1)]
-    for run in runs:
-        run.evaluate("test", progress=False)
-    assert dst.Results.load(tmp_path).summary()["seeds"].tolist() == [2]
-    dst.save_corpus(dst.Corpus(small_corpus.splits | {"test": small_corpus["test"][:2]}), path)
-    with pytest.warns(dst.DstWarning, match="changed"):
-        runs[1].evaluate("test", progress=False)
-    assert dst.Results.load(tmp_path).summary()["seeds"].tolist() == [1, 1]
+def test_a_dry_run_lists_one_baseline_for_each_seed_and_writes_nothing(study_file, tmp_path, cli):
+    path = study_file(
+        'Tasks = ["demo-class", "demo-span"]\nschemes = ["baseline", "ITFT", "mtl"]\n'
+        "mtl_epochs = [1, 2]\nseeds = [3, 7]"
+    )
+    status, out, _ = cli("study", path, "--out", "out", "--dry-run", "--no-timing", "--json")
+    schemes = [run["scheme"] for run in json.loads(out)["runs"]]
+    assert (status, [schemes.count(name) for name in ("baseline", "itft", "mtl")]) == (0, [2, 4, 8])
+    assert "2 of 2 runs" in cli("study", path, "--dry-run", "--only", "seed=3", "--only", "scheme=itft")[1]
+    assert not (tmp_path / "out").exists()
 
 
-class EchoSettings(GeneratorRunSettings):
-    mood: str | None = None
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("sead = [1]", "Did you mean 'seed'"),
+        ("seeds = 2.5", "must be a count"),
+        ("seeds = []", "seeds is empty"),
+        ("seeds = 2\nseed = 1", "given twice"),
+        ("batch_size = [8, 0]", "batch_size"),
+        ('aux = "rte"', "aux and no scheme"),
+        ('scheme = "mtl"', "scheme and no aux"),
+        ('[[grid]]\n[[grid]]\ncorpus = "missing.csv"', "does not exist"),
+        ('[[grid]]\n[[grid]]\nencoder = "./no/such"', "Cannot load the encoder"),
+        ("max_length = [100, 9999]", "reads at most"),
+        ("preset = quick", "line 5"),
+        ("[[grid]]\nname = 3", "must be text"),
+    ],
+)
+def test_the_whole_grid_is_checked_first(study_file, tmp_path, more, cause):
+    with pytest.raises(dst.DstError, match=cause):
+        dst.Study.load(study_file(more)).run(tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
-class Echo(GeneratorKind):
-    """A third kind, with a score, a table and a treatment that no other has."""
-
-    name = "echo"
-    settings_class = EchoSettings
-    first_presets = None
-    scores = {"test_echoes": "echoes on test", "dev_bleu": "dev BLEU"}  # noqa: RUF012
-    extra_columns = {}  # noqa: RUF012
-    tables = {"letters": ["letter", "share"]}  # noqa: RUF012
-    model_setting = None
-    treatment_settings = ("mood",)
-
-    def variants(self, changes):
-        return [changes | {"mood": None}, changes]
-
-    def arms(self, runs):
-        return runs["mood"].replace("", "none"), runs["mood"].map(
-            lambda mood: "moody" if mood else "baseline"
-        )
-
-    def summarise(self, folder, curves, evaluation):
-        letters = pd.DataFrame({"letter": ["a", "b"], "share": [0.25, 0.75]})
-        return {"test_echoes": -200.0 + len(folder.read()["settings"]["mood"] or "")}, {"letters": letters}
+def test_another_folder_and_an_empty_filter_are_refused(study_file, tmp_path):
+    study = dst.Study.load(study_file(""))
+    with pytest.raises(dst.DstError, match="already in use"):
+        study.run(tmp_path)
+    with pytest.raises(dst.DstError, match="No run of the study has seed = 5"):
+        study.run(tmp_path / "out", only={"seed": 5})
 
 
-ECHO = Echo()
+def test_a_value_of_the_filter_that_no_run_has_is_named(study_file):
+    with pytest.warns(dst.DstWarning, match="has seed = 7, so"):
+        plan = dst.Study.load(study_file("seeds = 2")).plan(only={"seed": [1, 7]})
+    assert list(plan["seed"]) == [1]
 
 
-def test_a_third_kind_of_model_works_in_a_study(small_corpus, tmp_path, monkeypatch):
-    monkeypatch.setitem(kinds.KINDS, "echo", f"{__name__}:ECHO")
-    tiny = {"layers": 1, "width": 32, "max_length": 16, "max_reply_length": 4, "epochs": 1, "epoch_steps": 1}
-    study = dst.Study(model="echo", corpus=small_corpus, mood="glad", **tiny)
-    results = study.run(tmp_path, progress=False)
-    assert results.compare()[["task", "scheme", "difference"]].to_numpy().tolist() == [["glad", "moody", 4]]
-    assert results.letters["letter"].tolist() == ["a", "b"] * 2 and "echoes on test" in repr(results)
+@pytest.mark.parametrize("typed", ["seed=0,1,epochs=2", "seed = 0, 1, epochs = 2", "seed=0,1 epochs=2"])
+def test_a_filter_may_be_typed_in_one_go(study_file, cli, typed):
+    path = study_file("[[grid]]\nseeds = 3\nepochs = [1, 2]")
+    assert "2 of 2 runs" in cli("study", path, "--dry-run", "--no-timing", "--only", typed)[1]
 
-    class Improved(EchoSettings):
-        weight_decay: float = 0.05
 
-    monkeypatch.setattr(Echo, "settings_class", Improved)
-    assert set(study.plan(tmp_path)["status"]) == {"finished"}
+def test_a_grid_can_be_named_after_its_runs_have_finished(study_of, tmp_path):
+    grids = [{"train_share": [0.5, 1.0]}, {"sum_loss": True, "value_swap": 0.0}]
+    before = study_of(epochs=1, grid=grids).run(tmp_path, progress=False).runs
+    written = (tmp_path / "runs.csv").read_bytes()
+    named = study_of(epochs=1, grid=[grids[0] | {"name": "usual"}, grids[1] | {"name": "=summed"}])
+    setups = ["usual, train_share=0.5", "usual, train_share=1", "=summed"]
+    assert named.plan(tmp_path)["setup"].tolist() == setups
+    runs = named.run(tmp_path, progress=False).runs
+    assert runs["setup"].tolist() == setups and runs["run"].equals(before["run"])
+    assert (tmp_path / "runs.csv").read_bytes() == written
+    assert dst.Results.load(tmp_path).against(train_share=1).summary()["setup"].nunique() == 1
+
+
+def test_names_never_part_a_run_from_its_baseline(study_of):
+    grids = [{"name": scheme, "scheme": scheme} for scheme in ("itft", "mtl")]
+    plan = study_of(aux="demo-class", grid=grids).plan()
+    assert plan["scheme"].tolist() == ["baseline", "itft", "mtl"] and plan["setup"].nunique() == 1

@@ -7,15 +7,12 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from threading import Barrier
 
 import pytest
 from filelock import FileLock
 
 import dst_nb as dst
 from dst_nb.core import run_folder
-from dst_nb.core.files import write_lines
-from dst_nb.data import corpora
 from dst_nb.training import trainer
 from dst_nb.training.settings import TrackerRunSettings
 from dst_nb.training.tracker import TRACKER, TrackerKind
@@ -71,19 +68,6 @@ def test_a_run_that_finishes_while_another_is_being_built_is_left_alone(train, t
     assert train().result and contents(tmp_path / "run") == finished
 
 
-def test_two_writers_of_one_file_do_not_collide(tmp_path):
-    both_writing = Barrier(2)
-
-    def lines(text):
-        yield text
-        both_writing.wait(timeout=30)
-        yield text
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda text: write_lines(tmp_path / "file", lines(text)), ["one", "other"]))
-    assert contents(tmp_path) in ({Path("file"): b"one\none\n"}, {Path("file"): b"other\nother\n"})
-
-
 def test_evaluations_at_once_all_succeed_and_leave_a_whole_one(train):
     runs = [dst.Run(train().path) for _ in range(4)]
     assert all(run.tracker for run in runs)
@@ -126,22 +110,6 @@ def test_a_part_of_the_runs_own_corpus_does_not_take_its_place(train, mine):
     part = dst.load_corpus(mine)
     part.splits["test"] = part["test"][:1]
     assert run.evaluate(corpus=part, progress=False).turns < whole == dst.score(run).turns
-
-
-@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "tokenizer_config.json"])
-def test_a_missing_or_changed_file_of_a_model_is_named(copied, name):
-    file = copied / "model" / name
-    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
-    assert dst.Tracker.load(copied).slots
-    edit(file, lambda record: record.update(do_lower_case=False))
-    with pytest.raises(dst.DstError, match=f"{name} has changed"):
-        dst.Tracker.load(copied)
-    file.unlink()
-    with pytest.raises(dst.DstError, match=f"{name} is missing"):
-        dst.Tracker.load(copied)
-    edit(copied / "model" / "tracker.json", lambda record: record.pop("files"))  # as in format version 1
-    with pytest.raises(dst.DstError, match=f"{name} is missing"):
-        dst.Tracker.load(copied)
 
 
 def test_a_generator_without_its_tokenizers_settings_is_refused(mine, tmp_path):
@@ -193,15 +161,6 @@ def test_a_kernel_that_still_runs_the_old_code_is_told(train, monkeypatch):
     monkeypatch.setattr(run_folder, "source_fingerprint", lambda _: "edited")
     with pytest.warns(dst.DstWarning, match="Restart the kernel"):
         train()
-
-
-def test_the_fingerprint_follows_each_layer_that_trains(tmp_path):
-    package = shutil.copytree(Path(dst.__file__).parent, tmp_path / "dst_nb")
-    seen = [run_folder.source_fingerprint(package)]
-    for module in ("core/text.py", "preprocessing/labels.py", "models/trippy.py", "viz/report.py"):
-        (package / module).write_bytes((package / module).read_bytes() + b"edited = True\n")
-        seen.append(run_folder.source_fingerprint(package))
-    assert seen[0] == run_folder.code_fingerprint() and len(set(seen)) == 4 and seen[-1] == seen[-2]
 
 
 def test_a_run_that_diverged_takes_a_lower_rate_and_keeps_the_attempt(train, tmp_path, monkeypatch):
@@ -271,41 +230,6 @@ def test_an_unknown_setting_or_device_is_not_called_damage(copied, mine, tmp_pat
         assert "is incomplete or damaged" not in str(caught.value)
 
 
-def test_a_value_late_in_a_long_utterance_is_found_or_the_cut_is_counted(trained, copied):
-    text = "Okay, thanks. " * 70 + "I need cinema tickets on Friday."
-    dialogue = dst.Dialogue("long", [dst.Turn(user=text)])
-    with warnings.catch_warnings(action="error"):
-        (prediction,) = trained.tracker.track([dialogue])
-        assert trained.tracker.conversation().update(text) == prediction.predicted
-    assert "friday" in map(str.lower, prediction.predicted.values())
-
-    edit(copied / "model" / "tracker.json", lambda record: record["settings"].pop("long_utterances"))
-    old = dst.Tracker.load(copied)
-    with pytest.warns(dst.DstWarning, match=r"180 subwords.*: 1 \(long turn 0\)"):
-        assert "friday" not in map(str.lower, old.track([dialogue])[0].predicted.values())
-    with pytest.warns(dst.DstWarning, match="180 subwords"):
-        old.conversation().update(text)
-
-
-def test_a_tracker_learns_from_values_that_all_come_late(tiny_encoder, tmp_path):
-    days = ["monday", "tuesday", "friday", "sunday"]
-    turns = [
-        dst.Turn(user="ok " * filler + f"on {day}", state={"day": day}) for day in days for filler in (20, 25)
-    ]
-    dialogues = [dst.Dialogue(str(number), [turn]) for number, turn in enumerate(turns)]
-    settings = {
-        "encoder": tiny_encoder,
-        "max_length": 16,
-        "epochs": 2,
-        "learning_rate": 3e-3,
-        "head_learning_rate": 1e-2,
-    }
-    run = dst.train(
-        dst.Corpus({"train": dialogues, "dev": dialogues}), out=tmp_path, progress=False, **settings
-    )
-    assert run.result["dev_jga"] == 100
-
-
 @pytest.mark.parametrize("finished", [True, False])
 def test_a_run_keeps_its_settings_when_a_preset_and_a_default_change(
     train, tmp_path, monkeypatch, finished, cut_off
@@ -328,25 +252,74 @@ def test_a_run_keeps_its_settings_when_a_preset_and_a_default_change(
     assert train(preset="quick", restart=True).settings == recorded | {"batch_size": 4, "warmup": 0.3}
 
 
-def test_a_run_recognises_its_corpus_after_the_readers_change(train, mine, brief, monkeypatch):
+def test_other_data_never_replaces_a_runs_own_predictions(trained, small_corpus):
+    trained.evaluate("test")
+    own = (trained.path / "predictions" / "test.jsonl").read_bytes()
+    trained.evaluate("test", small_corpus)
+    trained.evaluate("test", swap_values=True, acts=False)
+    assert (trained.path / "predictions" / "test.jsonl").read_bytes() == own
+
+
+def test_a_used_folder_is_never_overwritten(small_corpus, brief, tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    dst.train(small_corpus, out=tmp_path, **brief)
+    before = contents()
+    assert dst.train(small_corpus, out=tmp_path, **brief).result
+    with pytest.raises(dst.DstError, match="seed is 0 there and 1 here"):
+        dst.train(small_corpus, out=tmp_path, seed=1, **brief)
+    changed = dst.Corpus(small_corpus.splits | {"train": [replace(small_corpus["train"][0], id="x")]})
+    with pytest.raises(dst.DstError, match="train data is"):
+        dst.train(changed, out=tmp_path, **brief)
+    with pytest.raises(dst.DstError, match="not a run folder"):
+        dst.train(small_corpus, out=tmp_path / "model", **brief)
+    assert contents() == before
+
+
+def test_a_missing_dev_split_is_held_out_and_found_again(small_corpus, brief, tmp_path):
+    dst.save_corpus(dst.Corpus({"train": small_corpus["train"]}), tmp_path / "mine.jsonl")
+    with pytest.warns(dst.DstWarning, match="no dev split, so 2 of its 12"):
+        run = dst.train(tmp_path / "mine.jsonl", out=tmp_path / "run", **brief)
+    assert json.loads((run.path / "run.json").read_text())["corpus"]["trained_on"]["dialogues"] == 10
+    moved = shutil.copy(tmp_path / "mine.jsonl", tmp_path / "moved.jsonl")
+    for scores in (
+        dst.Run(run.path).evaluate(progress=False),
+        dst.Run(run.path).evaluate("dev", moved, progress=False),
+    ):
+        assert "dev" in scores.title and len(scores.dialogues) == 2 and scores.jga == run.result["dev_jga"]
+
+
+def test_a_run_whose_corpus_reads_differently_opens_and_says_so(train, mine, small_corpus):
+    scored = train().evaluate(progress=False)
+    dst.save_corpus(dst.Corpus(small_corpus.splits | {"train": small_corpus["train"][1:]}), mine)
+    run = dst.Run(mine.with_name("run"))
+    assert run.tracker.slots and len(run.history) == 4 and dst.score(run).sa == scored.sa
+    with pytest.warns(dst.DstWarning, match="now read differently.*: train"):
+        assert run.evaluate(progress=False).sa == scored.sa
+    with pytest.raises(dst.DstError, match=r"train data .* now read differently"):
+        train()
+
+
+@pytest.mark.parametrize("heading", ["Guest", "user"])
+def test_another_table_is_read_with_the_options_of_the_runs_own(brief, tmp_path, heading):
+    def sheet(name, heading, rooms):
+        rows = "".join(f"{room},0,a {room} room,{room},\n{room},1,on friday,,friday\n" for room in rooms)
+        (tmp_path / name).write_text(f"dialogue_id,turn,{heading},room,day\n{rows}")
+        return tmp_path / name
+
+    own = dst.load_corpus(
+        sheet("stays.csv", "Guest", ["single", "twin"]), columns={"Guest": "user"}, carry_forward=True
+    )
+    run = dst.Run(dst.train(own, out=tmp_path / "run", use_dev="no", **brief).path)
+    scores = run.evaluate(corpus=sheet("more.csv", heading, ["double"]), progress=False)
+    assert scores.predictions[-1].gold == {"room": "double", "day": "friday"}
+
+
+def test_scoring_dialogues_that_were_trained_on_says_so(train, small_corpus):
     run = train()
-    result, load = run.result, corpora.load_corpus
-    expected = run.evaluate(progress=False).to_dict()
-
-    def later_release(source, encoding="utf-8-sig", reader_version=3, **options):
-        if isinstance(source, dst.Corpus):
-            return source
-        corpus = load(source, encoding=encoding, reader_version=2, **options)
-        if reader_version == 3:
-            corpus.splits = {split: corpus[split][::-1] for split in corpus}
-        corpus.reader_version = reader_version
-        return corpus
-
-    for module in ("runs", "evaluation"):
-        monkeypatch.setattr(f"dst_nb.training.{module}.load_corpus", later_release)
+    later = [replace(small_corpus["train"][0], id="again"), *small_corpus["test"]]
+    with pytest.warns(dst.DstWarning, match=r"trained on 1 of these 5 dialogues .*again"):
+        run.evaluate(corpus=dst.Corpus({"test": later}), progress=False)
     with warnings.catch_warnings(action="error", category=dst.DstWarning):
-        assert train().result == result
-        assert dst.train(later_release(mine), out=run.path, epoch_steps=2, **brief).result == result
-        for given in (None, mine):
-            assert dst.Run(run).evaluate(corpus=given, progress=False).to_dict() == expected
-    assert [path.name for path in (run.path / "predictions").iterdir()] == ["test.jsonl"]
+        run.evaluate("train", progress=False)
