@@ -198,14 +198,15 @@ _BOOKKEEPING = regex.compile(
 )
 
 
-def _guessed_role(heading: str, dialogues: Sequence[Sequence[Row]]) -> str | None:
+def _guessed_role(
+    heading: str, dialogues: Sequence[Sequence[Row]], labelled: Sequence[Sequence[Row]]
+) -> str | None:
     "The role of a column that has no known name, or `None` if it is in doubt."
     slot = slot_name(heading)
     if _holds_times(slot, dialogues) and _share_said(slot, dialogues) < 0.05:
         return "timestamp"
     if _BOOKKEEPING.search(regex.sub(r"[_-]", " ", heading.lower())) and _share_said(slot, dialogues) < 0.5:
         return "ignore"
-    labelled = [rows for rows in dialogues if any(any(row.slots.values()) for row in rows)]
     has_evidence = 1 < len(labelled) < sum(map(len, labelled))
     is_always_filled = all(
         normalise(cell := rows[0].slots[slot]) and cell.lower() not in FILLERS for rows in labelled
@@ -220,7 +221,8 @@ def guessed_roles(
     schema = {_squeezed(slot) for slot in reading.options.get("slots", ())}
     known = schema | _given(reading).keys()
     open_headings = [each for each in roles if roles[each] == "slot" and _squeezed(each) not in known]
-    guesses = {heading: _guessed_role(heading, dialogues) for heading in open_headings}
+    labelled = [rows for rows in dialogues if any(any(row.slots.values()) for row in rows)]
+    guesses = {heading: _guessed_role(heading, dialogues, labelled) for heading in open_headings}
     if not schema and (doubtful := [heading for heading, role in guesses.items() if role is None]):
         raise DstError(
             f"{place}: cannot tell whether these columns are slots, since every dialogue has them from its "

@@ -20,6 +20,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
+from math import inf
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -52,16 +53,21 @@ def parse_json(text: str, place: str, first_line: int = 1, unique_keys: bool = F
     hook = _unique if unique_keys else None
     try:
         _check_escapes(text)
-        return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=hook)
+        constant = {"Infinity": inf, "-Infinity": -inf}.get
+        return json.loads(
+            text, parse_int=str, parse_float=str, parse_constant=constant, object_pairs_hook=hook
+        )
     except KeyError as error:
         raise DstError(
             f"{place}, from line {first_line}: "
             f"the key {error} is repeated in one object, so one value would be lost. Keep one."
         ) from error
     except json.JSONDecodeError as error:
+        is_cut = error.msg.startswith("Unterminated") or not text[error.pos :].strip()
+        hint = "The file may be cut short" if is_cut else "JSON allows no comment, code fence or last comma"
         raise DstError(
             f"{place}, line {first_line + error.lineno - 1}, column {error.colno}: "
-            f"not valid JSON ({error.msg}). The file may be cut short; mend it or copy it again."
+            f"not valid JSON ({error.msg}). {hint}; mend it or copy it again."
         ) from error
     except RecursionError:
         raise DstError(

@@ -136,8 +136,13 @@ def _in_order(dialogues: Iterable[Sequence[Row]], reading: Reading) -> list[list
 def _as_typed(cell: str, said: str) -> str:
     time = regex.fullmatch(r"([0-9]{1,2}:[0-5][0-9]):00( ?[AaPp][Mm])?", cell)
     is_float = regex.fullmatch(r"-?[0-9]+\.0", cell)
-    if not (time or is_float or cell.lower() in ("nan", "null", "<na>")) or find_mentions(said, cell):
+    is_grouped = regex.fullmatch(r"[1-9][0-9]{0,2}([,.'\s][0-9]{3})+", cell)
+    if not (time or is_float or is_grouped or cell.lower() in ("nan", "null", "<na>")) or find_mentions(
+        said, cell
+    ):
         return cell
+    if is_grouped:
+        return digits if find_mentions(said, digits := regex.sub(r"\D", "", cell)) else cell
     if not time:
         return cell.removesuffix(".0") if is_float else ""
     short = time[1] + (time[2] or "")

@@ -125,6 +125,8 @@ def is_missing(cell: Any) -> bool:
 def cell_as_text(cell: Any) -> str:
     "A cell of a file, a frame or a workbook as text."
     if isinstance(cell, str):
+        if cell in ("#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#ERROR!"):
+            raise ValueError(f"a cell holds the spreadsheet's error {cell} in place of its text")
         return _LINE_BREAK.sub("\n", cell).strip()
     if isinstance(cell, Collection):
         raise ValueError(f"a cell holds a {type(cell).__name__}, and must hold one text")

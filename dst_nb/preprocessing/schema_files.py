@@ -172,7 +172,7 @@ def _keys(forms: list[Any]) -> dict[str, Any]:
     values = [each for each in listed if normalise(str(each)) not in ("", DONTCARE)]
     types = set().union(*map(_types, forms))
     return {
-        "description": forms[0].get("description", ""),
+        "description": forms[0].get("description") or "",
         "values": list(dict.fromkeys(map(_value_text, values))),
         "closed": bool(values) and all(lists),
         "type": types.pop() if types in ({"number"}, {"time"}) else None,

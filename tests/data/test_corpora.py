@@ -102,6 +102,8 @@ def test_every_field_survives_saving(tmp_path_factory, user, system):
         ("cut.tsv.gz", gzip.compress(TABLE.encode())[:-12], "cut short"),
         ("cut.zip", b"PK\x03\x04", "cut short"),
         ("cut.csv", TABLE[:-15], "line 3 has 3 cells for 6 columns"),
+        ("fence.jsonl", f"```json\n{LINE}\n```", "line 1.*code fence"),
+        ("error.csv", TABLE.replace("Price?", "#NAME?"), "line 3.*spreadsheet's error"),
         ("empty.jsonl", "", "holds no dialogues"),
         ("other.json", '{"name": "a package"}', "unknown layout"),
         ("notes.txt", "hello", "unknown layout"),
@@ -197,7 +199,9 @@ def test_variants_and_ontologies_in_an_archive_are_no_dialogues(tmp_path, recwar
 
 
 def test_not_applicable_is_unfilled(tmp_path):
-    line = json.dumps({"id": "d", "turns": [{"user": "Hi", "state": {"a": "N/A", "b": " n/a", "c": "NA"}}]})
+    line = json.dumps(
+        {"id": "d", "turns": [{"user": "Hi", "state": {"a": "N/A", "b": float("nan"), "c": "NA"}}]}
+    )
     assert load(tmp_path, "own.jsonl", line)["train"][0].turns[0].state == {"c": "NA"}
 
 

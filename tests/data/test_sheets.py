@@ -184,6 +184,11 @@ def test_a_system_column_right_of_the_users_is_asked_about(load):
     assert load(f"{text}b,A hen,\nb,Now,When?\n")["train"][0].turns[0].system == "When?"
 
 
+def test_a_number_loses_the_separators_that_nobody_said(load):
+    text = 'dialogue_id,user,budget,weight\na,1200 for a light one,"1,200",1.250\n'
+    assert load(text)["train"][0].turns[0].state == {"budget": "1200", "weight": "1.250"}
+
+
 def test_what_was_said_is_not_repaired(load):
     text = "dialogue_id,user,version,name,seats\na,Nan here; 2.0 for two,2.0,Nan,3.0\n"
     assert load(text)["train"][0].turns[0].state == {"version": "2.0", "name": "Nan", "seats": "3"}
