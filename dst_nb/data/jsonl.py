@@ -68,6 +68,11 @@ def read_records(records: Iterable[tuple[str, Any]], split: str | None, reading:
             for index, turn in enumerate(record["turns"]):
                 with located(f"{place}, dialogue {record['id']}, turn {index}"):
                     turns.append(_turn(turn, reading))
+            # The labelling widget's states say nothing of a slot that was added to the schema later.
+            checked = record.get("labelling", {}).get("checked")
+            for slot in sorted(set(reading.options.get("slots", ())) - set(checked)) if checked else ():
+                reading.note("slots whose dialogues are unlabelled until checked in `dst.label`", slot)
+                turns = [replace(turn, state=None) for turn in turns]
             dialogue = Dialogue(record["id"], turns, record.get("closing", ""))
             reading.add(split_name(record.get("split") or split or "train"), dialogue)
 

@@ -143,16 +143,18 @@ function listen(model, el) {
   const submit = (command) => {
     send(command, boxes().map((box) => box.value));
     for (const box of boxes()) box.value = "";
-    boxes().at(-1).focus({ preventScroll: true });
   };
+  const focus = () => boxes().at(-1).focus({ preventScroll: true });
   el.addEventListener("keydown", ({ key, target, repeat, isComposing }) => {
     if (key !== "Enter" || repeat || isComposing || target.tagName !== "INPUT") return;
     if (target === boxes().at(-1)) submit(null);
-    else boxes().at(-1).focus({ preventScroll: true });
+    focus();
   });
   el.addEventListener("click", ({ target, detail }) => {
     const data = target.closest("[data-command]")?.dataset;
-    if (data && !("once" in data && detail > 1)) submit(data.command);
+    if (!data) return;
+    if (!("once" in data && detail > 1)) submit(data.command);
+    focus();  // or the next Enter would press the button again
   });
   el.addEventListener("change", ({ target }) => {
     if (!target.dataset.field) return;
@@ -187,7 +189,7 @@ _STYLE = """
 .dst-form :is(input, select, button) { font: inherit; color: inherit; padding: 4px 8px; min-width: 0;
   border: 1px solid #888888; border-radius: 3px; background: var(--jp-layout-color1, transparent); }
 .dst-form :is(td, th) { padding: 2px 8px; }
-.dst-form [data-command] { cursor: pointer; }"""
+.dst-form [data-command] { cursor: pointer; user-select: none; }"""
 
 # %% ../../nbs/api/viz/06_chat.ipynb #a3b1a33f
 def form(receive: Callable[[dict[str, Any]], None], view: Callable[[], dict[str, Any]]) -> Any:

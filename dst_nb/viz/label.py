@@ -350,7 +350,6 @@ def search(work: Labelling, words: str, most: int = 8) -> list[Key]:
 _VIEW = TEMPLATES.from_string("""\
 <progress value="{{ done }}" max="{{ total }}"></progress>
 {{ "{:,} of {:,}".format(done, total) }} dialogues confirmed, in {{ work.file.path.name }}.
-This one is <b>{{ status }}</b>.
 <hr><label>Keys <input data-box
  placeholder="Enter: next turn, then confirm | slot=value: correct | slot=: clear | ?words: search">
 </label><p>{% for key, name in buttons.items() %}
@@ -358,7 +357,7 @@ This one is <b>{{ status }}</b>.
  {% if key == "ok" %}style="background: #0072b2; color: white"{% endif %}>
 {{ name }} <kbd style="opacity: 0.7">{{ key }}</kbd></button>
 {% endfor %}</p>
-<hr><div role="status" style="min-height: 1.4em">
+<hr><div role="status">This dialogue is <b>{{ status }}</b>.
 {% for text in console.messages %}<div><b>{{ text }}</b></div>{% endfor %}</div>
 <hr>{{ dialogue | safe }}
 <hr><div data-count="{{ console.count }}"
@@ -393,6 +392,8 @@ def view(console: Console) -> dict[str, Any]:
     status = "confirmed" if work.key in work.file.done else "not confirmed"
     if work.entry.checked and (slots := slots_to_check(work.entry, work.schema)):
         status = f"to be checked for {listing(slots)}"
+    if lost := sorted({slot for state in work.states for slot in state} - set(work.schema.slots)):
+        status += f", and has {listing(lost)}, which the schema lacks (see /rename and /drop)"
     page = _VIEW.render(
         {"console": console, "work": work, "status": status, "state": work.states[work.turn]},
         done=len(work.file.done),

@@ -364,7 +364,8 @@ class Queue:
             return keys[0]
         self.predict(keys)
         if stage == 2:
-            return max(keys, key=lambda key: suspicion(self.predictions[key], entries[key].states or []))
+            states = {key: [_kept(state, schema) for state in entries[key].states or ()] for key in keys}
+            return max(keys, key=lambda key: suspicion(self.predictions[key], states[key]))
         begun = (contents(each.source, each.states, schema) for each in entries.values() if each.states)
         covered = Counter(item for content in begun for item in content)
 

@@ -48,6 +48,11 @@ def lab_server(tmp_path_factory):
     home = tmp_path_factory.mktemp("lab")
     dst.copy_notebooks(home / "copy")
     own = {f"JUPYTER_{name}_DIR": str(home / name) for name in ("CONFIG", "RUNTIME", "DATA")}
+    notices = (
+        home / "CONFIG/lab/user-settings/@jupyterlab/apputils-extension/notification.jupyterlab-settings"
+    )
+    notices.parent.mkdir(parents=True)
+    notices.write_text('{"fetchNews": "false"}')  # or a question about them covers a corner of the page
     command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", "--port=0", "--no-browser"]
     command += ["--allow-root", "--LabApp.news_url=", "--LabApp.extension_manager=readonly"]
     command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]

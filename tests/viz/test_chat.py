@@ -1,7 +1,6 @@
 """The box in which you type to a tracker."""
 
 import html
-import os
 
 from playwright.sync_api import expect
 
@@ -40,5 +39,3 @@ def test_turns_typed_ahead_of_a_busy_kernel_arrive_whole_and_in_order(page, lab,
     said = page.locator(".dst-form table").first.locator("td:not(:last-child)")
     expect(said).to_have_text(["", "A taxi, please.", "", "To the mill.", "When?", "At noon."])
     expect(user).to_have_value("Half a tu")
-    if os.environ.get("SHOT"):
-        page.screenshot(path="/tmp/chat.png")

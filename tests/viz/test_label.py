@@ -1,6 +1,5 @@
 """The labelling widget: its commands without a browser, and then in JupyterLab."""
 
-import os
 from dataclasses import replace
 
 import pytest
@@ -168,7 +167,8 @@ def test_in_jupyterlab(page, lab, trained):
     schema.write_text(f"[slots.{film}]\n[slots.day]\n[slots.pet]\nvalues = ['dog']\nclosed = true\n")
     lab.run(
         "import os, time, dst_nb as dst\n"
-        f"widget = dst.label('chats.jsonl', out='done.jsonl', schema='slots.toml', tracker={str(trained.path)!r})\n"
+        f"tracker = {str(trained.path)!r}\n"
+        "widget = dst.label('chats.jsonl', out='done.jsonl', schema='slots.toml', tracker=tracker)\n"
         "def busy(*message):\n    while os.path.exists('gate'):\n        time.sleep(0.01)\n"
         "widget.children[0].on_msg(busy)\nwidget"
     )
@@ -225,12 +225,7 @@ def test_in_jupyterlab(page, lab, trained):
     page.keyboard.press("Enter")
     widget.get_by_role("button", name=done.id).click()
     expect(current).to_contain_text("Zebra Crossing")
-    if os.environ.get("SHOT"):
-        page.screenshot(path="/tmp/label1.png")
     confirm.dblclick()
-
+    expect(keys).to_be_focused()
     expect(widget).to_contain_text("1 of 4 dialogues confirmed")
-    if os.environ.get("SHOT"):
-        page.set_viewport_size({"width": 900, "height": 1400})
-        page.screenshot(path="/tmp/label2.png")
     assert dst.load_corpus(out).labelled("train") == [done]

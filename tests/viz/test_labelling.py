@@ -68,6 +68,12 @@ def test_an_added_slot_takes_labels_out_of_training_and_loses_none(reopen, out, 
     assert reopen(corpus).done == {KEY} and out.read_bytes() == before
 
 
+def test_a_slot_added_since_the_file_was_open_is_not_trained_as_empty(reopen, out, brief, tmp_path):
+    confirm(reopen(corpus_of(None)), {"pet": "ferret"})
+    with pytest.warns(dst.DstWarning, match="until checked.*vet"), pytest.raises(dst.DstError):
+        dst.train(out, out=tmp_path / "run", schema=schema_of("pet", "day", "vet"), use_dev="no", **brief)
+
+
 def test_opening_an_unchanged_file_does_not_write_it(reopen, out):
     one = reopen(corpus_of(None))
     confirm(one, {"pet": "ferret"})
