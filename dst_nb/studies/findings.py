@@ -88,7 +88,7 @@ def footnotes(table: pd.DataFrame) -> list[str]:
         return []
     cells = " ".join(map(str, table.filter(["difference", "caveats"]).to_numpy().ravel()))
     caveats = [f"{caveat.capitalize()}: {text}" for caveat, text in CAVEATS.items() if caveat in cells]
-    return [STARS, *caveats] if "*" in cells else caveats
+    return [*([STARS] if "*" in cells else []), *caveats, *table.attrs.get("notes", [])]
 
 # %% ../../nbs/api/studies/05_findings.ipynb #40fb3fc2
 def _paper_row(row: Row, metric: str, with_baseline: bool) -> Row:
@@ -246,17 +246,16 @@ def _effect(rows: list[Row], verb: str, title: str, is_one_setup: bool) -> str:
 
 
 def _headline(pooled: pd.DataFrame, single: pd.DataFrame, title: str) -> str:
-    effects = []
+    effects = {}
     for verdict, verb in (("higher", "raise"), ("lower", "lower")):
-        for table in (pooled[pooled["against"] == "baseline"], single):
+        for table in (single, pooled[pooled["against"] == "baseline"]):  # a pooled effect takes precedence
             if rows := table[table["verdict"] == verdict].to_dict("records"):
-                effects.append(_effect(rows, verb, title, single["setup"].nunique() == 1))
-                break
-    return (
-        ", and ".join(effects) + "."
-        if effects
-        else f"No condition changes {title} significantly from the baseline."
-    )
+                effects[verdict] = _effect(rows, verb, title, single["setup"].nunique() == 1)
+    if not effects:
+        return f"No condition differs significantly from the baseline in {title}."
+    if "higher" not in effects:
+        return f"No condition raises {title} significantly, and {effects['lower'].replace(title, 'it')}."
+    return ", and ".join(effects.values()) + "."
 
 # %% ../../nbs/api/studies/05_findings.ipynb #3973eb2b
 def _tally(tested: pd.DataFrame, places: int) -> str:

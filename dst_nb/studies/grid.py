@@ -235,11 +235,19 @@ def _with_differences(
     "The labels in `setup`, extended until runs with different setups have different labels."
     others = [name for name in kind.defaults if name != "accumulation_steps"]
     settings = [name for name in setup_settings(kind) if name not in (*without, "accumulation_steps")]
+    # Among the runs of one network, every setting that differs is named, since any of them may be the cause.
+    model = told_apart(runs, setup, [], [name for name in settings if name == "network"])
+    varying = [name for name in settings if runs[name].nunique(dropna=False) > 1]
+    setup = model
+    for name in varying:
+        differs = runs[name].groupby(model).transform("nunique", dropna=False) > 1
+        setup = setup.where(~differs, setup + ", " + runs[name].map(partial(_mention, name)))
+    tie_breakers = []
     if runs.duplicated(["corpus", "data", *others]).any():
         known = {*columns_of(kind)["runs"], *CONDITION, "grid"}
-        settings += ["accumulation_steps", *(name for name in runs.columns if name not in known)]
+        tie_breakers = ["accumulation_steps", *(name for name in runs.columns if name not in known)]
     runs = runs.assign(data=runs["data"].str.replace(r"-.*", "", regex=True))
-    setup = told_apart(runs, setup, [], [*settings, "data"])
+    setup = told_apart(runs, setup, [], [*tie_breakers, "data"])
     if kind.model_setting in without:
         return setup
     # A blank digest is unknown, and no sign of another encoder.

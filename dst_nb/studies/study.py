@@ -57,12 +57,13 @@ def _beside(folder: Path, name: str, value: Any) -> Any:
     return value
 
 # %% ../../nbs/api/studies/07_study.ipynb #e98e75f4
-def _begin(store: Store, title: str, plan: Plan) -> bool:
+def _begin(store: Store, title: str, note: str, plan: Plan) -> bool:
     "Record what the study is to hold, unless another process has recorded other values meanwhile."
     with store.changing() as record:
         if record["corpora"] not in (plan.record["corpora"], plan.corpora):
             return False
         failures = {name: why for name, why in record["failures"].items() if name in plan.specs}
+        record["note"] = note
         record |= {"title": title, "planned": list(plan.specs), "failures": failures, "corpora": plan.corpora}
         grids = record["grids"] | {name: spec.grid for name, spec in plan.specs.items()}
         record["grids"] = {name: grid for name, grid in grids.items() if grid}
@@ -138,6 +139,7 @@ class Study:
     `model` is the kind of model, such as "generator". Each of the dictionaries in `grid` makes one grid, with
     the keywords as its defaults, and may have a `name`, by which the results call its setup.
     Without `keep_weights`, a run's model is deleted once it is in the tables.
+    A `note` is shown with the study's findings.
     """
 
     def __init__(
@@ -145,15 +147,19 @@ class Study:
         /,
         *,
         title: str = "Study",
+        note: str = "",
         model: str = "tracker",
         grid: Sequence[Mapping[str, Any]] = ({},),
         keep_weights: bool = True,
         encoding: str = "utf-8-sig",
         **settings: Any,
     ) -> None:
-        if not (isinstance(title, str) and isinstance(keep_weights, bool) and isinstance(encoding, str)):
-            raise DstError("title and encoding must be text, and keep_weights must be true or false.")
+        if not (
+            all(isinstance(text, str) for text in (title, note, encoding)) and isinstance(keep_weights, bool)
+        ):
+            raise DstError("title, note and encoding must be text, and keep_weights must be true or false.")
         self.title = title
+        self.note = note
         self.keep_weights = keep_weights
         self._encoding = encoding
         self._kind = kind_named(model)
@@ -207,7 +213,7 @@ class Study:
         store = Store(Path(out).expanduser(), self._kind)
         plan = make_plan(self._points, self._kind, self._encoding, store, only, shard)
         with connected(client) as cluster, using_device(device):
-            while not _begin(store, self.title, plan):
+            while not _begin(store, self.title, self.note, plan):
                 plan = make_plan(self._points, self._kind, self._encoding, store, only, shard)
             _work(self.title, plan, store, self.keep_weights, cluster, progress)
         return Results.load(store.path)

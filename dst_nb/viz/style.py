@@ -128,12 +128,14 @@ def rows_of(
 # %% ../../nbs/api/viz/01_style.ipynb #40bb684d
 def heading(rows: pd.DataFrame) -> str:
     "What was measured: the setup and its seeds."
-    setup = rows["setup"].iloc[0]
+    setup, corpus = rows[["setup", "corpus"]].iloc[0]
+    if corpus not in setup:  # as with the name of a grid
+        setup = f"{corpus}, {setup}"
     if (rows["corpus"] == "demo").all():
         setup += " (simulated data)"
     seeds = rows.groupby("arm")["seed"].nunique()
     count = f"{seeds.min()} to {seeds.max()}" if seeds.nunique() > 1 else f"{seeds.max()}"
-    return plain(f"Measured on {setup}; {count} {'seeds' if seeds.max() > 1 else 'seed'}")
+    return plain(fill(f"Measured on {setup}; {count} {'seeds' if seeds.max() > 1 else 'seed'}", 62))
 
 # %% ../../nbs/api/viz/01_style.ipynb #111af00f
 def add_notes(figure: Any, results: Results | pd.DataFrame, ax: object) -> None:

@@ -6,10 +6,10 @@
 __all__ = ['TABLE_FORMATS', 'Table', 'as_shown', 'as_frame', 'save_table']
 
 # %% ../../nbs/api/viz/09_tables.ipynb #300afcb8
+from contextlib import suppress
 from math import floor, inf, log10
 from pathlib import Path
-from string import ascii_lowercase
-from textwrap import wrap
+from textwrap import fill
 from typing import Any
 
 import pandas as pd
@@ -19,7 +19,7 @@ from ..core.errors import DstError
 from ..core.files import PathLike, write_lines
 from ..metrics.scores import TITLES, Scores
 from ..studies.comparison import scored_metric
-from ..studies.findings import CAVEATS, Findings
+from ..studies.findings import CAVEATS, Findings, footnotes
 from ..studies.results import Results
 from ..studies.store import cell_text
 
@@ -49,12 +49,16 @@ def as_shown(table: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
     columns = [_column_text(table.iloc[:, place].tolist(), name) for place, name in enumerate(header)]
     return header, [list(row) for row in zip(*columns, strict=True)]
 
-
+# %% ../../nbs/api/viz/09_tables.ipynb #a1ba7341
 def _markdown(table: pd.DataFrame) -> str:
+    def escaped(text: str) -> str:
+        return str(regex.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", text))
+
     header, rows = as_shown(table)
-    lines = [header, ["---"] * len(header), *rows]
-    escaped = [[regex.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", cell) for cell in line] for line in lines]
-    return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
+    cells = pd.DataFrame(rows, columns=header).map(escaped).rename(columns=escaped)
+    return "\n\n".join(
+        [cells.to_markdown(index=False, disable_numparse=True), *map(escaped, footnotes(table))]
+    )
 
 # %% ../../nbs/api/viz/09_tables.ipynb #80adf8e5
 _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"}
@@ -62,78 +66,115 @@ _ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\texta
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 _ESCAPES |= {"±": r"$\pm$", "α": r"$\alpha$", "\u2192": r"$\rightarrow$", "\u2212": "$-$"}
 _ESCAPES |= {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a line break, they would be its options
-_NUMBER = regex.compile(r"[-+<\[]?[0-9][-+0-9.,±*\] ]*")
-_FITTED = r"""\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi
-\noindent\usebox0\endgroup"""
 
 
-def _escaped(text: str) -> str:
-    signed = (
-        text.replace("-", "\u2212") if _NUMBER.fullmatch(text) and not regex.search(r"\d-", text) else text
-    )
-    return signed.translate(str.maketrans(_ESCAPES))
+def _latex_cell(text: str, side: str = "l", anchor: str = "t") -> str:
+    text = regex.sub(r"(?<=^|[\[ ])-(?=[0-9])", "\u2212", text).translate(str.maketrans(_ESCAPES))
+    if "\n" not in text:
+        return text
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}" + text.replace("\n", r"\\") + r"\end{tabular}"
+
+# %% ../../nbs/api/viz/09_tables.ipynb #5fc025a3
+_NUMBER = regex.compile(r"[-+<\[]?[0-9][-+0-9.,±*e\] ]*")
+_LETTERS = dict(zip(CAVEATS, "abcdefgh", strict=False))
 
 
-def _stacked(text: str, width: int, side: str, anchor: str) -> str:
-    lines = [_escaped(line) for line in wrap(text, width, break_long_words=False, break_on_hyphens=False)]
-    if len(lines) < 2:
-        return "".join(lines)
-    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
+def _wrapped(text: str, width: int) -> str:
+    return fill(text, width, break_long_words=False, break_on_hyphens=False)
 
 
-def _side(cells: list[str]) -> str:
-    filled = [cell for cell in cells if cell]
-    return "r" if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in filled) >= len(filled) else "l"
+def _tabular(cells: pd.DataFrame, setups: list[str], marks: list[str]) -> str:
+    "Wrapped cells as a tabular. Each row has a setup and footnote marks, which may be empty."
+    is_number = cells.map(lambda cell: not cell or bool(_NUMBER.fullmatch(cell)))
+    sides = ["r" if share > 0.5 else "l" for share in is_number.mean()]
+    rows = []
+    for number, (first, *others) in enumerate(cells.to_numpy().tolist()):
+        if setups[number] and (number == 0 or setups[number] != setups[number - 1]):
+            rows.append(
+                [rf"\rlap{{\itshape {_latex_cell(_wrapped(setups[number], 50))}}}", *[""] * len(others)]
+            )
+        rows.append([_latex_cell(first) + marks[number], *map(_latex_cell, others)])
+    header = [_latex_cell(name, side, "b") for name, side in zip(cells, sides, strict=True)]
+    body = pd.DataFrame(rows, columns=header)
+    return body.to_latex(index=False, escape=False, column_format=f"@{{}}{''.join(sides)}@{{}}").strip()
 
-
-def _caveats_apart(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str], list[str]]:
-    "A study's table without its caveats, each row's footnote marks, and the footnotes."
-    cells: Any = table["caveats"] if list(table.columns).count("caveats") == 1 and "scheme" in table else []
-    caveats = [str(cell).split("; ") if cell else [] for cell in cells]
-    used = set().union(*caveats)
-    if not used or not used <= CAVEATS.keys():
-        return table, [""] * len(table), []
-    letters = dict(zip((caveat for caveat in CAVEATS if caveat in used), ascii_lowercase, strict=False))
-    marks = [f"$^{{{','.join(letters[each] for each in own)}}}$" if own else "" for own in caveats]
-    notes = [f"$^{{{letter}}}$ {CAVEATS[caveat]}" for caveat, letter in letters.items()]
-    return table.drop(columns="caveats"), marks, notes
+# %% ../../nbs/api/viz/09_tables.ipynb #27aca413
+def _blocks(cells: pd.DataFrame, names: int) -> list[list[int]]:
+    "The places of the columns in each block. Every block begins with the first `names` columns."
+    columns = ["\n".join([name, *cells.iloc[:, place]]) for place, name in enumerate(cells)]
+    widths = [1.5 + max(map(len, column.split("\n"))) for column in columns]
+    blocks = [list(range(names))]
+    for place in range(names, len(widths)):
+        if len(blocks[-1]) > names and sum(widths[each] for each in [*blocks[-1], place]) > 53:
+            blocks.append(list(range(names)))
+        blocks[-1].append(place)
+    return blocks
 
 # %% ../../nbs/api/viz/09_tables.ipynb #03ecf415
 def _latex(table: pd.DataFrame) -> str:
-    table, marks, notes = _caveats_apart(table)
+    notes = [
+        "".join(f"$^{_LETTERS[name]}$" for name in CAVEATS if CAVEATS[name] in note) + _latex_cell(note)
+        for note in footnotes(table)
+    ]
     header, rows = as_shown(table)
-    names = [row[0] for row in rows]
-    is_grouped = len(header) > 4 and len(set(names)) < len(names) and max(map(len, names)) > 15
-    first = 1 if is_grouped else 0
-    sides = [_side([row[place] for row in rows]) for place in range(first, len(header))]
-    is_wide = len(sides) > 10
-    width = 60 if len(header) <= 4 else 14 if is_wide else 20
-
-    def line(cells: list[str], width: int, anchor: str, mark: str = "") -> str:
-        texts = [
-            _stacked(cell, width, side, anchor) + (mark if name == "scheme" else "")
-            for cell, side, name in zip(cells[first:], sides, header[first:], strict=True)
+    cells = pd.DataFrame(rows, columns=header, dtype=object)
+    setups = marks = [""] * len(cells)
+    is_study = {"task", "scheme"} <= set(header) and cells.columns.is_unique
+    if is_study and "setup" in cells:
+        setups = list(cells.pop("setup"))
+    if (
+        is_study
+        and "caveats" in cells
+        and all(set(own.split("; ")) <= {"", *CAVEATS} for own in cells["caveats"])
+    ):
+        letters = [
+            ",".join(_LETTERS[name] for name in CAVEATS if name in own) for own in cells.pop("caveats")
         ]
-        return " & ".join(texts) + r" \\"
+        marks = [f"$^{{{own}}}$" if own else "" for own in letters]
+    width = 32 if len(header) <= 4 else 14
+    cells = cells.map(lambda cell: cell if _NUMBER.fullmatch(cell) else _wrapped(cell, width))
+    cells = cells.rename(columns=lambda name: _wrapped(name, 7))
+    names = max((place + 1 for place, name in enumerate(cells) if name in ("scheme", "against")), default=1)
+    blocks = [_tabular(cells.iloc[:, block], setups, marks) for block in _blocks(cells, names)]
+    size = r"\scriptsize" if len(cells.columns) > 10 else r"\footnotesize"
+    lines = [rf"\begingroup{size}\setlength{{\tabcolsep}}{{2.5pt}}\setlength{{\parindent}}{{0pt}}"]
+    if len(blocks) > 1:
+        lines += [rf"\sbox0{{{_tabular(cells, setups, marks)}}}", r"\ifdim\wd0>\linewidth"]
+    lines.append("\\par\\smallskip\n".join(blocks) + (r"\else\usebox0\fi" if len(blocks) > 1 else ""))
+    return "\n".join(
+        [*lines, *(rf"\par\smallskip{{\raggedright {note}\par}}" for note in notes), r"\par\endgroup"]
+    )
 
-    lines = [r"\toprule", line(header, 7, "b")]
-    for number, row in enumerate(rows):
-        is_new = number == 0 or (is_grouped and row[0] != names[number - 1])
-        if is_new:
-            lines.append(r"\midrule")
-        if is_new and is_grouped:
-            lines.append(rf"\multicolumn{{{len(sides)}}}{{@{{}}l}}{{\emph{{{_escaped(row[0])}}}}} \\")
-        lines.append(line(row, width, "t", marks[number]))
-    lines.append(r"\bottomrule")
-    lines += [rf"\multicolumn{{{len(sides)}}}{{@{{}}l}}{{{note}}} \\" for note in notes]
-    size = r"\footnotesize" if len(sides) > 7 else r"\small"
-    size, gap = (r"\scriptsize", 2) if is_wide else (size, 3)
-    opening = rf"\begingroup{size}\setlength{{\tabcolsep}}{{{gap}pt}}\sbox0{{"
-    opening += r"\begin{tabular}{@{}" + "".join(sides) + "@{}}"
-    return "\n".join([opening, *lines, r"\end{tabular}}%", _FITTED])
+# %% ../../nbs/api/viz/09_tables.ipynb #3d869005
+_PARTS = {
+    r".*, measured": r"(?P<number>\S+)(?: ± (?P<sd>\S+))?",
+    r"difference": r"(?P<number>[^*]*)(?P<stars>\**)",
+    r"95% interval": r"\[(?P<low>.*), (?P<high>.*)\]|(?P<note>.*)",
+    r"(Holm )?p|can detect|baseline, same seeds|published .*": r"(?P<number>.*)",
+}
+
+
+def _with_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    "A study's table with one number in each cell."
+    columns = []
+    for name, cells in table.items():
+        pattern = next(
+            (each for heading, each in _PARTS.items() if regex.fullmatch(heading, str(name))), None
+        )
+        if pattern is None or not pd.api.types.is_string_dtype(cells):
+            columns.append(cells.to_frame())
+            continue
+        parts = cells.str.extract(f"^(?:{pattern})$")
+        for part in parts.columns.difference(["stars", "note"]):
+            with suppress(ValueError):  # the user's own text stays text
+                parts[part] = pd.to_numeric(parts[part])
+        columns.append(parts.rename(columns={"number": name}))
+    return pd.concat(columns, axis="columns")
 
 # %% ../../nbs/api/viz/09_tables.ipynb #45cc583b
 def _csv(table: pd.DataFrame) -> str:
+    if {"task", "scheme", "seeds"} <= set(table):
+        table = _with_numbers(table)
     cells = table.astype(object).map(cell_text).rename(columns=cell_text)
     return cells.to_csv(index=False, lineterminator="\n").rstrip("\n")
 
@@ -158,7 +199,9 @@ def as_frame(table: "Table | pd.Series[Any]") -> pd.DataFrame:
     elif isinstance(table, Scores):
         table = _score_table(table)
     elif isinstance(table, Findings):
-        table = pd.DataFrame(table.rows, columns=["verdict", "comparison"])
+        table = pd.DataFrame(
+            [*table.rows, *(("Note", note) for note in table.notes)], columns=["verdict", "comparison"]
+        )
     elif isinstance(table, pd.Series):
         table = table.to_frame()
     if not isinstance(table, pd.DataFrame) or table.columns.empty:

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 import dst_nb as dst
+from dst_nb.studies.comparison import pool_setups
 from dst_nb.studies.store import as_text, columns_of
 from dst_nb.training.tracker import TRACKER
 
@@ -20,11 +23,11 @@ def condition(scores, preset="quick", **changes):
     return [facts | settings | {"seed": seed, "test_jga": jga} for seed, jga in enumerate(scores)]
 
 
-def results_of(*conditions):
+def results_of(*conditions, note=""):
     rows = [row for rows in conditions for row in rows]
     runs = pd.DataFrame([row | {"run": f"run{number}"} for number, row in enumerate(rows)], dtype=object)
     written = as_text(runs.reindex(columns=columns_of(TRACKER)["runs"]))
-    return dst.Results("Made up", {"runs": written}, {}, [], TRACKER)
+    return dst.Results("Made up", {"runs": written}, {}, [], TRACKER, note)
 
 
 def marks(figure, marker):
@@ -89,7 +92,7 @@ def test_a_shared_first_phase_is_marked_wherever_its_interval_is(itft_seed, tmp_
     labels = [label.get_text() for label in dst.plots.differences(results).axes[0].get_yticklabels()]
     for text in (results, results.findings(), results.answer(), latex(results, tmp_path), labels):
         assert ("first phase" in str(text)) == shared
-    assert ("itft$^{a,b}$" in latex(results, tmp_path)) == shared
+    assert ("squad$^{a,b}$" in latex(results, tmp_path)) == shared
 
 
 def test_a_detectable_difference_is_found_four_times_in_five():
@@ -174,3 +177,127 @@ def test_two_settings_of_one_preset_each_get_a_whole_learning_curve():
     named = results.runs.assign(tracker=results.runs["value_swap"].map({0.5: "ours", 0.0: "theirs"}))
     legend = dst.plots.learning_curves(named).axes[0].get_legend()
     assert [text.get_text() for text in legend.texts] == ["ours", "theirs", "theirs, MTL, squad"]
+
+
+def test_stars_go_by_the_adjusted_p_and_have_a_footnote(tmp_path):
+    lucky = condition([82, 85, 85, 75], **MTL)
+    others = [condition([81, 83, 83, 73], aux=task, scheme="mtl") for task in ("rte", "mrpc", "cola", "qqp")]
+    among_many = results_of(condition(BASELINE), lucky, *others)
+    row = among_many.compare().iloc[0]
+    assert row["p"] < 0.05 and row[["stars", "verdict"]].tolist() == ["", "not significant"]
+    assert "*" not in str(among_many)
+
+    alone = results_of(condition(BASELINE), lucky)
+    dst.save_table(alone.table(), tmp_path / "table.md")
+    for text in (
+        str(alone),
+        alone._repr_html_(),
+        latex(alone, tmp_path),
+        (tmp_path / "table.md").read_text(),
+    ):
+        assert "Stars go by Holm" in text
+    assert alone.table()["difference"][1] == "+1.8**"
+
+
+def at_sizes(gains, sizes=(20, 50), **changes):
+    "A condition at each size, with one list of gains over the baseline for each."
+    return [
+        condition(np.add(BASELINE[: len(own)], own) - 1000 / size, train_dialogues=size, **changes)
+        for size, own in zip(sizes, gains, strict=True)
+    ]
+
+
+BASELINES = at_sizes([[0] * 4] * 2)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.lists(st.lists(st.integers(-9, 9), min_size=4, max_size=4), min_size=2, max_size=4))
+def test_pooling_takes_the_seed_as_the_unit(gains):
+    rows = [
+        {"setup": str(setup), "task": task, "scheme": scheme, "seed": seed, "test_jga": 10.0 * setup + score}
+        for setup, own in enumerate(gains)
+        for seed, gain in enumerate(own)
+        for task, scheme, score in (("none", "baseline", 50), ("rte", "mtl", 50 + gain))
+    ]
+    (row,) = pool_setups(pd.DataFrame(rows), "test_jga").itertuples()
+    by_seed = np.mean(gains, axis=0)
+    assert (row.seeds, row.setups) == (4, len(gains)) and row.difference == pytest.approx(by_seed.mean())
+    if np.ptp(by_seed) > 1e-9:
+        assert (row.low, row.high) == pytest.approx(
+            tuple(stats.ttest_1samp(by_seed, 0).confidence_interval())
+        )
+
+
+def test_a_seed_that_lacks_a_setup_is_not_pooled():
+    results = results_of(*BASELINES, *at_sizes([[1, 2, 3, 9], [1, 2, 3]], **MTL))
+    assert results.pooled()[["seeds", "difference"]].to_numpy().tolist() == [[3, pytest.approx(2)]]
+    assert results.pooled_table()["caveats"][0] == "incomplete seeds"
+
+
+def test_a_condition_is_pooled_against_its_own_control(tmp_path):
+    results = results_of(
+        *BASELINES,
+        *at_sizes([[3, 4, 3, 4], [3, 2, 4, 4]], **MTL),
+        *at_sizes([[1, 1, 1, 1], [1, 0, 1, 2]], **MTL, shuffle_aux_labels=True),
+        *at_sizes([[9, 9, 8, 9], [9, 9, 9, 9]], aux="rte", scheme="mtl"),
+        note="Chosen after the fact.",
+    )
+    pooled = results.pooled().set_index(["task", "against"])["difference"]
+    assert pooled.to_dict() == pytest.approx(
+        {
+            ("squad", "baseline"): 3.375,
+            ("squad", "shuffled labels"): 2.375,
+            ("squad with shuffled labels", "baseline"): 1,
+            ("rte", "baseline"): 8.875,
+        }
+    )
+    figure = dst.plots.pooled(results)
+    assert sorted(marks(figure, "D")) == pytest.approx(sorted(pooled))
+    for text in (str(results.findings()), results.answer()):
+        assert "squad against shuffled labels, pooled over 2 setups: +2.4" in text
+    for text in (
+        str(results.findings()),
+        results.answer(),
+        figure.get_supxlabel(),
+        latex(results.pooled_table(), tmp_path),
+    ):
+        assert "after the fact" in text
+
+
+@pytest.mark.parametrize("runs", [[], condition(BASELINE) + condition([81, 83, 80.5], **MTL)])
+def test_one_setup_without_a_control_has_nothing_to_pool(runs):
+    results = results_of(runs)
+    assert results.pooled().empty and results.pooled_table().empty and "pooled" not in results.answer()
+
+
+@pytest.mark.parametrize(
+    ("gains", "headline", "status"),
+    [
+        ([2, 2.5, 1.5, 2], "MTL with squad raises test JGA by 2.0 points.", "Held"),
+        (
+            [-2, -2.5, -1.5, -2],
+            "No condition raises test JGA significantly, and MTL with squad",
+            "Did not hold",
+        ),
+        ([2, -2, 1, 0], "No condition differs significantly", "Open"),
+        ([2, 3], "No difference in test JGA can be tested yet", "Open"),
+    ],
+)
+def test_the_answer_is_one_sentence_and_a_claim_follows_the_test(gains, headline, status):
+    results = results_of(condition(BASELINE), condition(np.add(BASELINE[: len(gains)], gains), **MTL))
+    answer = results.answer()
+    assert answer.headline.startswith(headline) and ". " not in answer.headline and answer.details
+    assert dst.claim("It helps.", results.compare()).headline == f"{status}: It helps."
+    assert dst.claim("It helps.", results.compare(), missing=1).startswith("Open")
+
+
+def test_a_setup_is_named_by_every_setting_that_differs():
+    theirs = {"value_swap": 0.0, "slot_value_dropout": 0.3, "sum_loss": True}
+    results = results_of(condition(BASELINE, value_swap=0.5), condition(BASELINE, **theirs))
+    assert all(f"{name}=" in setup for name in theirs for setup in results.runs["setup"])
+
+
+def test_the_baseline_of_any_comparison_is_grey(many_setups):
+    lines = dst.plots.scores(many_setups.against(preset="quick")).axes[0].lines
+    colours = {marker: {line.get_color() for line in lines if line.get_marker() == marker} for marker in "oD"}
+    assert "#444444" in colours["o"] - colours["D"]

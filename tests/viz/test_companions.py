@@ -2,15 +2,18 @@
 
 import json
 import re
+import shutil
 from itertools import pairwise
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
 import dst_nb as dst
+from dst_nb.viz.style import Figure
 
 ANALYSIS = Path(__file__).parents[2] / "nbs" / "analysis"
 pytestmark = pytest.mark.filterwarnings("ignore::dst_nb.DstWarning")
@@ -25,12 +28,14 @@ def code_cells(name):
 def run_with(tmp_path, monkeypatch):
     """Runs a notebook with another path, where no shipped table can be found. Gives the text of each cell."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delattr(Figure, "_repr_png_")  # drawing is most of the time, and the notebooks store theirs
     shell = InteractiveShell.instance()
 
-    def run(name, path):
+    def run(name, path=None):
         first, *others = (cell.source for cell in code_cells(name))
-        first, count = re.subn(r"(?m)^path = .*", lambda _: f"path = {str(path)!r}", first)
-        assert count == 1
+        if path:
+            first, count = re.subn(r"(?m)^path = .*", lambda _: f"path = {str(path)!r}", first)
+            assert count == 1
         texts = []
         for source in (first, *others):
             with capture_output() as shown:
@@ -69,8 +74,12 @@ def study(own, tiny_encoder):
 @pytest.mark.parametrize("name", sorted(path.stem for path in ANALYSIS.glob("*.ipynb")))
 def test_it_is_stored_with_its_answer_first_and_needs_no_trust_or_kernel(name):
     cells = code_cells(name)
-    answer = cells[0].outputs[-1].data
-    assert re.search("[0-9]", answer.get("text/markdown") or answer["text/html"])
+    answer = [
+        output.data.get("text/markdown") or output.data["text/html"]
+        for output in cells[0].outputs
+        if "data" in output
+    ]
+    assert re.search(r"\*\*|<b>", "".join(answer)) and re.search("[0-9]", "".join(answer))
     stored = json.dumps([output.get("data") for cell in cells for output in cell.outputs])
     assert "widget-view" not in stored and "<style>" not in stored
     for cell, following in pairwise(cells):
@@ -89,6 +98,56 @@ def test_on_a_study_of_trackers_or_one_run(run_with, study, name, is_study):
     texts = run_with(name, folder)
     assert re.search("[0-9]", texts[0]) and "sim-m" not in texts[0]
     assert "Figure" in "".join(texts)
+
+
+@pytest.mark.parametrize("name", ["unseen_values", "few_dialogues"])
+def test_on_a_run_with_no_test_scores(run_with, study, tmp_path, name):
+    shutil.copytree(next(study("tasks", train_dialogues=10).glob("runs/*baseline*")), tmp_path / "run")
+    shutil.rmtree(tmp_path / "run" / "predictions")
+    texts = run_with(name, "run")
+    assert "No run has been scored on test" in texts[0] and "nan" not in texts[0]
+
+
+def made_up_study(folder, source, rows, finished):
+    "A study with the `rows`, which are changed rows of a shipped one. Only so many are `finished`."
+    shutil.copytree(ANALYSIS.parent / "studies" / source, folder)
+    planned = [f"run{number}" for number in range(len(rows))]
+    rows = rows.assign(name=planned).sort_values("seed", kind="stable")[:finished]
+    for path in folder.glob("*.csv"):
+        table = rows if path.stem == "runs" else rows[["run", "name"]].merge(pd.read_csv(path))
+        table.assign(run=table["name"]).drop(columns="name").to_csv(path, index=False)
+    record = json.loads((folder / "study.json").read_text())
+    (folder / "study.json").write_text(json.dumps(record | {"planned": planned, "rows": {}, "grids": {}}))
+
+
+@pytest.mark.parametrize(("finished", "status"), [(0, "Open"), (1, "Open"), (11, "Open"), (99, "Held")])
+def test_the_claims_follow_the_runs_that_are_finished(run_with, tmp_path, monkeypatch, finished, status):
+    shipped, studies = ANALYSIS.parent / "studies", tmp_path / "studies"
+    for name in ("paper_terms", "out_of_task", "learning_curves", "generator"):
+        shutil.copytree(shipped / name, studies / name)
+    (tmp_path / "analysis").mkdir()
+    monkeypatch.chdir(tmp_path / "analysis")
+
+    runs = pd.read_csv(shipped / "learning_curves" / "runs.csv").query("sum_loss")
+    control = (
+        runs.dropna(subset="aux").assign(shuffle_aux_labels=True).eval("test_jga = test_jga - 3 - seed / 9")
+    )
+    made_up_study(studies / "squad_control", "learning_curves", pd.concat([runs, control]), finished)
+    runs = pd.read_csv(shipped / "generator" / "runs.csv").query("regime == 'SNG+MUL' and alpha != 0.00001")
+    joint = runs.assign(discriminator="joint").eval("test_bleu_mul = 12 + (alpha > 0) * (1 + seed / 99)")
+    made_up_study(studies / "generator_joint", "generator", joint, finished)
+    runs = pd.read_csv(shipped / "ten_epochs" / "runs.csv").query("preset == 'default'")
+    made_up_study(
+        studies / "paper_baseline", "ten_epochs", runs, finished if status == "Held" else finished % 3
+    )
+    if not finished:
+        for path in studies.glob("[sgp]*_[cjb]*/*.csv"):
+            path.unlink()
+
+    text = "".join(run_with("alpha_sweep"))
+    assert f"{status}: With the joint loss" in text and "Did not hold: With the gradient reversed" in text
+    assert f"{status}: That gain is owed to SQuAD" in "".join(run_with("learning_curves"))
+    assert f"{status}: TripPy reaches about 88.8" in "".join(run_with("out_of_task"))
 
 
 def test_on_a_sweep_with_no_regime(run_with, study):
