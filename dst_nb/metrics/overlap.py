@@ -130,7 +130,8 @@ def ngram_overlap(
     if not isinstance(n, int) or not 1 <= n <= 20:
         raise DstError(f"n is {n!r}, and must be a whole number from 1 to 20.")
     if corpus is not None:
-        own_train, own_evaluate = _sets_of(load_corpus(corpus), labels, split, control)
+        corpus = load_corpus(corpus)
+        own_train, own_evaluate = _sets_of(corpus, labels, split, control)
         train = {**own_train, **(train or {})}
         evaluate = {**own_evaluate, **(evaluate or {})}
     if not (train and evaluate):
@@ -140,4 +141,6 @@ def ngram_overlap(
     for name, dialogues in train.items():
         counts = _count_set(name, dialogues, n)
         rows += [{"train": name, "eval": other, **_compare(counts, held_out[other])} for other in held_out]
-    return pd.DataFrame(rows)
+    table = pd.DataFrame(rows)
+    table.attrs = {"n": n, "corpus": getattr(corpus, "name", "")}  # for the titles of figures
+    return table

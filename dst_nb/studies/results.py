@@ -211,8 +211,10 @@ class Results:
         return pool_setups(self.runs, metric or main_metric(self.runs))
 
     def pooled_table(self, metric: str | None = None) -> pd.DataFrame:
-        "`pooled` as a table of text, for `save_table`."
-        return pooled_table(self.runs, metric or main_metric(self.runs))
+        "`pooled` as a table of text, for `save_table`, which puts the study's own note below it."
+        table = pooled_table(self.runs, metric or main_metric(self.runs))
+        table.attrs["notes"] = [self._note] if self._note else []
+        return table
 
     def table(self, metric: str | None = None) -> pd.DataFrame:
         "`summary` and `compare` as one table of text, for `save_table`."

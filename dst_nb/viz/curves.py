@@ -225,6 +225,8 @@ def tracker_names(runs: pd.DataFrame) -> "pd.Series[str]":
         names += ", " + runs["encoder"].map(lambda name: PurePath(name).name)
     presets = runs.groupby([names, "corpus"])["preset"].transform("nunique")
     names = names.where(presets == 1, names + ", " + runs["preset"])
+    if "grid" in runs:
+        names = runs["grid"].where(runs["grid"] != "", names)
     others = [name for name in setup_settings(TRACKER) if name not in SAMPLE_SETTINGS]
     names = names.mask(_is_ambiguous(runs, names), told_apart(runs, names, ["corpus"], others))
     return names.mask(_is_ambiguous(runs, names), runs["setup"])

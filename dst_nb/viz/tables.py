@@ -131,7 +131,7 @@ def _latex(table: pd.DataFrame) -> str:
             ",".join(_LETTERS[name] for name in CAVEATS if name in own) for own in cells.pop("caveats")
         ]
         marks = [f"$^{{{own}}}$" if own else "" for own in letters]
-    width = 32 if len(header) <= 4 else 14
+    width = 28 if len(header) <= 4 else 14
     cells = cells.map(lambda cell: cell if _NUMBER.fullmatch(cell) else _wrapped(cell, width))
     cells = cells.rename(columns=lambda name: _wrapped(name, 7))
     names = max((place + 1 for place, name in enumerate(cells) if name in ("scheme", "against")), default=1)
