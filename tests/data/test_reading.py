@@ -232,7 +232,7 @@ def too_much(folder):
         (folder / name).write_text(text)
     with (folder / "huge.jsonl").open("wb") as file:
         file.truncate(5 * 1024**3)  # sparse, so it takes no space
-    (folder / "bomb.jsonl.gz").write_bytes(gzip.compress(b" " * 1024**2) * 4200)
+    (folder / "bomb.jsonl.gz").write_bytes(gzip.compress(b" " * 1024**2) * 650)
     with zipfile.ZipFile(folder / "bomb.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("data.jsonl", b" " * 1024**2)
         archive.filelist[0].file_size = 5 * 1024**3  # as the directory of a real bomb says
@@ -243,6 +243,7 @@ def too_much(folder):
 UNDER_A_CAP = """
 import json, pathlib, resource, sys, time, psutil, dst_nb as dst
 readers = dst.Study.load, dst.score, dst.load_corpus
+sys.modules["dst_nb.data.reading"].MAX_BYTES = 600 * 1024**2  # still over the cap, and quicker to reach
 cap = psutil.Process().memory_info().vms + 500 * 1024**2
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 found = {}
