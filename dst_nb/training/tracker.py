@@ -33,6 +33,7 @@ from dst_nb.preprocessing.schema import (
     known_values,
     learn_schema,
     with_converted_labels,
+    without_private_values,
 )
 from ..tracking.examples import TrainingExamples, turn_examples
 from ..tracking.settings import using_device
@@ -300,7 +301,9 @@ def _evaluate(
 def values_record(training: Sequence[Dialogue], schema: Schema | None) -> dict[str, Any]:
     "The content of values.json: the training values and the given schema, with no value of a private slot."
     private = schema.private if schema else []
-    known = known_values([with_converted_labels(each, schema) if schema else each for each in training])
+    if schema:
+        training = [without_private_values(with_converted_labels(each, schema), schema) for each in training]
+    known = known_values(training)
     public = schema and replace(schema, values=schema.values | {slot: [] for slot in private})
     values = {slot: sorted(values) for slot, values in known.items() if slot not in private}
     return {"values": values, "schema": public and asdict(public)}
