@@ -65,10 +65,10 @@ class Labelling:
     def states(self) -> list[State]:
         "The saved states, with the tracker's suggestions for the slots that they do not cover."
         entry = self.entry
-        saved = entry.states or [turn.state for turn in entry.source.turns]
+        given = [turn.state for turn in entry.source.turns]
         covered = entry.slots if entry.states else self.schema.values
         found = []
-        for state, each in zip(saved, self.queue.predictions[self.key], strict=True):
+        for state, each in zip(entry.states or given, self.queue.predictions[self.key], strict=True):
             new = {slot: value for slot, value in each.predicted.items() if slot not in covered}
             found.append(each.predicted if state is None else new | state)
         return found

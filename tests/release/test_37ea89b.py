@@ -111,7 +111,7 @@ def test_a_saved_conversation_goes_on_as_it_did(path):
 
 def test_a_labelling_file_keeps_its_labels_and_its_draft():
     confirmed, drafted = read_lines("labelled.jsonl")
-    schema = dst.Schema.load({"slots": dict.fromkeys(dst.load_corpus(CORPUS).slots, {})})
+    schema = dst.Schema.load({"slots": {slot: {} for slot in dst.load_corpus(CORPUS).slots}})
     for _ in ("as released", "as written again"):
         file = LabelFile(dst.load_corpus("chats.jsonl"), Path("labelled.jsonl"), schema)
         assert file.done == {("train", confirmed["id"])}
