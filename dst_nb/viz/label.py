@@ -435,7 +435,7 @@ def label(
     """
     path = Path(out).expanduser().absolute()
     given = None if schema is None else Schema.load(schema)
-    loaded = load_corpus(corpus, slots=given.slots if given else None, blank_unlabelled=True)
+    loaded = load_corpus(corpus, slots=given.slots if given else None)
     if path.suffix.lower() != ".jsonl" or path.resolve() == corpus_path(loaded):
         raise DstError(
             f"Labels are saved as JSON Lines, so {out} must end in .jsonl, and not be the corpus itself."
