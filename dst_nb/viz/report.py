@@ -24,7 +24,7 @@ from ..core.run_folder import RunFolder, StaleEvaluation
 from ..metrics.scores import Scores
 from ..metrics.scoring import score
 from ..studies.comparison import main_metric, published_table, scored_metric
-from ..studies.findings import CAVEATS, STARS
+from ..studies.findings import footnotes
 from ..studies.results import Results, run_folders
 from ..training.settings import SAMPLE_SETTINGS
 from . import plots
@@ -96,7 +96,7 @@ def _pooled(results: Results) -> Iterator[Item]:
     metric = scored_metric(results.runs)
     if len(results.pooled(metric)):
         yield "Pooled differences", results.pooled_table(metric)
-        yield "Pooled differences and their intervals", plots.pooled(results, metric)
+        yield "Differences from the baseline, pooled", plots.pooled(results, metric)
 
 # %% ../../nbs/api/viz/10_report.ipynb #b4731503
 def _slots(results: Results) -> Iterator[Item]:
@@ -307,12 +307,10 @@ _TERMS = {
     "baseline": "The same model and data without the treatment under test.",
     "seeds": "Repeats of a run with other random numbers. Their spread is the noise.",
     "±": "The standard deviation over seeds.",
-    "*": STARS,
     "95% interval": "The range of true differences that fit the runs.",
     "Holm p": "The p-value, allowing for the number of comparisons. Under 0.05, we call it more than noise.",
     "can detect": "The true difference that these seeds would show as more than noise four times in five "
     "(80% power). A smaller one may well be missed.",
-    **CAVEATS,
     "ITFT": "Intermediate task fine-tuning: the model learns an unrelated task first.",
     "MTL": "Multi-task learning: it learns an unrelated task in turns with its own.",
     "SNG": "Dialogues about one domain, such as hotels. RS and TS add random or targeted splices of them.",
@@ -323,7 +321,6 @@ _TERMS = {
 
 def _glossary(text: str) -> dict[str, str]:
     "The terms that occur in a text, with their meanings."
-    text += " *" if "Holm p" in text else ""  # a table of tests may have stars
     return {
         term: meaning
         for term, meaning in _TERMS.items()
@@ -352,7 +349,7 @@ def _block(item: Item, export: Path | None) -> tuple[str, Any, str]:
     if export:
         _export(content, export / regex.sub(r"\W+", "-", caption.lower()).strip("-")[:150])
     if isinstance(content, pd.DataFrame):
-        return "table", as_shown(as_frame(content)), caption
+        return "table", (*as_shown(as_frame(content)), footnotes(content)), caption
     picture = io.BytesIO()
     with mpl.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -418,7 +415,8 @@ _PAGE = TEMPLATES.from_string("""\
 {% if loop.first or name == "scheme" %}<td class="condition">{{ cell }}</td>
 {% else %}<td data-label="{{ name }}"{% if cell | length < 17 %} class="short"{% endif %}>{{ cell }}</td>
 {% endif %}{% endfor %}</tr>
-{% endfor %}</table>{% endif %}</div></figure>{% endif %}
+{% endfor %}</table>{% for note in content[2] %}<p><small>{{ note }}</small></p>{% endfor %}
+{% endif %}</div></figure>{% endif %}
 {% endfor %}
 {% endfor %}
 {{ mistakes | safe }}

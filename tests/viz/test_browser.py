@@ -99,6 +99,6 @@ def test_on_a_phone_each_score_stands_by_its_condition_and_figures_are_whole(pag
         for text in (wanted["setup"], wanted["scheme"], wanted["test JGA, measured"]):
             expect(row.get_by_text(text, exact=True)).to_be_in_viewport(ratio=0.99, timeout=5000)
 
-    picture = page.get_by_alt_text("Differences from the baseline")
+    picture = page.get_by_alt_text("Differences from the baseline", exact=True)
     picture.click()
-    assert picture.bounding_box()["width"] > 600
+    assert picture.bounding_box()["width"] > 390

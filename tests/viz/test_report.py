@@ -248,7 +248,7 @@ def test_a_studys_report_is_self_contained_and_keeps_text_as_text(awkward, tmp_p
     assert {path.suffix for path in tmp_path.glob("scores-by-condition.*")} == {".md", ".tex", ".csv"}
     assert "All 4 runs trained on a sample of the training split: 2 dialogues or 3 dialogues." in page
     assert "Pooled comparisons" in headings(page)
-    assert {path.suffix for path in tmp_path.glob("pooled-*")} == {".md", ".tex", ".csv", ".pdf"}
+    assert {path.suffix for path in tmp_path.glob("*pooled*")} == {".md", ".tex", ".csv", ".pdf"}
 
 
 def test_the_error_browser_keeps_text_as_text(awkward):
