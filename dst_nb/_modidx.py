@@ -396,6 +396,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                     'dst_nb.data.sheets._filled': ('api/data/sheets.html#_filled', 'dst_nb/data/sheets.py'),
                                     'dst_nb.data.sheets._grouped': ('api/data/sheets.html#_grouped', 'dst_nb/data/sheets.py'),
                                     'dst_nb.data.sheets._in_order': ('api/data/sheets.html#_in_order', 'dst_nb/data/sheets.py'),
+                                    'dst_nb.data.sheets._is_blank': ('api/data/sheets.html#_is_blank', 'dst_nb/data/sheets.py'),
                                     'dst_nb.data.sheets._note_numbers': ('api/data/sheets.html#_note_numbers', 'dst_nb/data/sheets.py'),
                                     'dst_nb.data.sheets._read_dst_star': ('api/data/sheets.html#_read_dst_star', 'dst_nb/data/sheets.py'),
                                     'dst_nb.data.sheets._read_rows': ('api/data/sheets.html#_read_rows', 'dst_nb/data/sheets.py'),

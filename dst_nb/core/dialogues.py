@@ -181,12 +181,12 @@ def _as_frame(splits: Mapping[str, list[Dialogue]], slots: list[str]) -> "pd.Dat
                 lost.add("closing")
             if len({turn.state is None for turn in dialogue.turns}) > 1:
                 lost.add("the mark of unlabelled turns")
-            is_empty = is_labelled([dialogue]) and not slots_of([dialogue])
-            unfilled = dict.fromkeys(slots[:1] if is_empty else (), "none")
             for index, turn in enumerate(dialogue.turns):
                 lost |= {name for name in ("informed", "spans", "accepted", "source") if getattr(turn, name)}
                 cells = (dialogue.id, split, index, turn.system, turn.user)
-                rows.append(dict(zip(_COLUMNS, cells, strict=True)) | (turn.state or unfilled))
+                rows.append(dict(zip(_COLUMNS, cells, strict=True)) | (turn.state or {}))
+            if slots and dialogue.turns and dialogue.turns[-1].state == {}:
+                rows[-1][slots[0]] = "none"
     if lost:
         names = ", ".join(sorted(lost))
         warn(f"A table has no place for: {names}. `to_datasets` and `save_corpus` keep everything.")

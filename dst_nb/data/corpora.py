@@ -201,8 +201,9 @@ def _read_json(member: Member, split: str | None, beside: Sequence[Member], read
     if not isinstance(records, list) or not isinstance(records[0], dict | list):
         raise unknown_layout
     with located(f"{member}, record 1"):
-        layout = layout_of(records[0])
-        reader = next((reader for fits, reader in _LISTS if layout != "list" and fits(records[0])), None)
+        first: Any = records[0]
+        layout = layout_of(first)
+        reader = next((reader for fits, reader in _LISTS if layout != "list" and fits(first)), None)
     if reader:
         for place, record in numbered(member, records):
             with located(place):

@@ -170,9 +170,12 @@ def _filled(row: Row) -> dict[str, str]:
     return {slot: cell for slot, cell in row.slots.items() if cell.lower() not in FILLERS}
 
 
+def _is_blank(row: Row) -> bool:
+    return not (row.cells.get("state") or any(row.slots.values()))
+
+
 def _states(rows: Sequence[Row], has_labels: bool, reading: Reading) -> list[State | None]:
-    is_blank = not any(row.cells.get("state") or any(row.slots.values()) for row in rows)
-    if not has_labels or (is_blank and reading.options.get("blank_unlabelled", True)):
+    if not has_labels or (all(map(_is_blank, rows)) and reading.options.get("blank_unlabelled", True)):
         return [None] * len(rows)
     states: list[State | None] = []
     held: dict[str, str] = {}
@@ -183,20 +186,30 @@ def _states(rows: Sequence[Row], has_labels: bool, reading: Reading) -> list[Sta
     return states
 
 # %% ../../nbs/api/data/08_sheets.ipynb #4e9e3587
+_CARRY_ADVICE = (
+    "If a row holds only what changed, give carry_forward=True or --carry-forward. "
+    "If a blank cell clears its slot, give carry_forward=False or --no-carry-forward."
+)
+
+
 def _check_whole_states(dialogues: Sequence[Sequence[Row]], reading: Reading) -> None:
     if "carry_forward" in reading.options:
         return
-    lost, kept = [], 0
+    lost, kept, unfinished = [], 0, []
     for rows in dialogues:
-        for before, after in pairwise(row for row in rows if row.cells["user"]):
+        turns = [row for row in rows if row.cells["user"]]
+        if any(map(_filled, turns)) and _is_blank(turns[-1]):
+            unfinished.append(turns[-1].line)
+        for before, after in pairwise(turns):
             values = {slot for slot, cell in _filled(before).items() if normalise(cell)}
             lost += [(after.line, slot) for slot in sorted(values - _filled(after).keys())]
             kept += sum(after.slots.get(slot) == before.slots[slot] for slot in values)
     if len(lost) > kept:
+        line, slot = lost[0]
+        raise DstError(f"{line}: {slot} is blank after it was filled, as are most values. {_CARRY_ADVICE}")
+    if unfinished:
         raise DstError(
-            f"{lost[0][0]}: {lost[0][1]} is blank after it was filled, as are most values of this table. "
-            "If a row holds only what changed, give carry_forward=True or --carry-forward. "
-            "If a blank cell clears its slot, give carry_forward=False or --no-carry-forward."
+            f"{unfinished[0]}: the dialogue's labels stop before its end. Finish them. {_CARRY_ADVICE}"
         )
 
 # %% ../../nbs/api/data/08_sheets.ipynb #4e5ffea3

@@ -176,6 +176,15 @@ def test_a_dialogue_with_no_slot_cell_is_unlabelled(load):
     assert load("dialogue_id,user,state\na,Bye,{}\n")["train"][0].turns[0].state == {}
 
 
+def test_labels_that_stop_half_way_are_asked_about(load):
+    text = CLEAN.replace("b,test,,", "a,train,More?,No,,\nb,test,,") + "b,test,More?,No,hen,11:00\n"
+    with pytest.raises(dst.DstError, match="line 4: the dialogue's labels stop"):
+        load(text)
+    emptied = load(text, carry_forward=False)
+    assert emptied["train"][0].turns[-1].state == {}
+    assert dst.load_corpus(emptied.to_frame()).splits == emptied.splits
+
+
 def test_a_system_column_right_of_the_users_is_asked_about(load):
     text = "dialogue_id,user,system\na,A cat,When?\n"
     with pytest.raises(dst.DstError, match="system=response"):
