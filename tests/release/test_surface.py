@@ -1,5 +1,7 @@
 """A program that follows the docs of release 37ea89b keeps working, or the changelog has its upgrade step."""
 
+import re
+
 import pytest
 
 import dst_nb as dst
@@ -7,11 +9,15 @@ from dst_nb.training.kinds import kind_named
 
 from .surface import PARTS, broken, broken_calls, json_keys, parameters, recorded, surface_of
 
+# The changelog has the upgrade step for the defaults of these two, as keywords and as flags.
+NEW_DEFAULTS = re.compile(r": (--)?(carry.forward|blank.unlabelled) had default False,")
+
 
 @pytest.mark.parametrize("part", PARTS)
 def test_todays_surface_contains_the_releases(part, tmp_path):
     assert recorded(part)
-    assert broken(recorded(part), surface_of(part, tmp_path)) == []
+    faults = broken(recorded(part), surface_of(part, tmp_path))
+    assert [fault for fault in faults if not NEW_DEFAULTS.search(fault)] == []
 
 
 @pytest.mark.parametrize(
