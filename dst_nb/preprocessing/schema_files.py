@@ -157,7 +157,9 @@ def _alternatives(node: Any, root: Any, seen: tuple[str, ...]) -> Iterator[tuple
 # %% ../../nbs/api/preprocessing/02_schema_files.ipynb #285299f5
 def _types(form: Mapping[str, Any]) -> set[str]:
     named: Any = "time" if form.get("format") == "time" else form.get("type", "string")
-    return {_TYPES.get(name, name) for name in (named if isinstance(named, list) else [named])} - {"null"}
+    return {_TYPES.get(name, str(name)) for name in (named if isinstance(named, list) else [named])} - {
+        "null"
+    }
 
 
 def _keys(forms: list[Any]) -> dict[str, Any]:
