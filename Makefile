@@ -5,13 +5,14 @@ INSTALLED := $(VENV)/.installed
 # Notebook kernels and nbdev find `python` on the PATH.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help install demo lab test lint notebooks export docs
+.PHONY: help install demo lab test lint notebooks export tables docs
 
 help:
 	@echo "make demo     train two trackers on the built-in corpus and write their report"
 	@echo "make lab      open JupyterLab on the tour"
 	@echo "make test     lint, check types, run every notebook and the tests"
 	@echo "make export   format the notebooks and build dst_nb/ from them"
+	@echo "make tables   write the manual's tables from nbs/studies and the settings"
 	@echo "make docs     build the site in _docs/, with Quarto"
 
 install: $(INSTALLED)
@@ -35,11 +36,14 @@ test: lint notebooks
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
-	$(BIN)/ruff format --check nbs tests benchmarks docs/build_site.py setup.py
+	$(BIN)/ruff format --check nbs tests benchmarks docs/*.py setup.py
 	$(BIN)/mypy
 
 notebooks: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/nbdev_test --n_workers 2
+
+tables: $(INSTALLED)
+	$(BIN)/python docs/tables.py
 
 docs: $(INSTALLED)
 	@$(BIN)/python docs/build_site.py
@@ -47,4 +51,6 @@ docs: $(INSTALLED)
 export: $(INSTALLED)
 	$(BIN)/ruff format nbs
 	$(BIN)/nbdev_clean
+	@twice=$$(grep -rhoE --include='*.ipynb' --exclude-dir='.*' '"#\| default_exp [a-z_.0-9]+' nbs | sort | uniq -d); \
+	  test -z "$$twice" || { echo "Two notebooks export one module, and would overwrite each other: $$twice\""; exit 1; }
 	$(BIN)/nbdev_export

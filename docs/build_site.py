@@ -38,7 +38,8 @@ def stage_notebook(source: Path, target: Path) -> None:
 def stage(folder: Path) -> None:
     """Lay out the pages as they lie in the repository, so that their links hold."""
     shutil.copytree(ROOT / "docs", folder / "docs", ignore=shutil.ignore_patterns("*.py", "__pycache__"))
-    shutil.copy(ROOT / "LICENSE", folder)
+    for name in ("LICENSE", "CHANGELOG.md"):
+        shutil.copy(ROOT / name, folder)
     shutil.copy(ROOT / "README.md", folder / "index.md")
     for pattern in ("nbs/index.ipynb", "nbs/analysis/*.ipynb", "nbs/api/*/[!.]*.ipynb"):
         for source in ROOT.glob(pattern):

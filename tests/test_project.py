@@ -49,6 +49,18 @@ def test_library_is_what_the_notebooks_export(tmp_path):
     assert [path for path in fresh | committed if fresh.get(path) != committed.get(path)] == []
 
 
+def test_each_module_comes_from_one_notebook_of_its_name():
+    """nbdev lets two notebooks with one `default_exp` overwrite each other without a word."""
+    exported = {
+        path: re.findall(r'"#\| default_exp ([\w.]+)', path.read_text(encoding="utf-8")) for path in NOTEBOOKS
+    }
+    for path, names in exported.items():
+        is_chapter = path.parent.parent.name == "api"
+        assert names == ([f"{path.parent.name}.{path.stem[3:]}"] if is_chapter else []), path
+    every = [name for names in exported.values() for name in names]
+    assert len(every) == len(set(every)) > len(LAYERS)
+
+
 def test_no_directive_is_silently_dropped():
     assert len(NOTEBOOKS) > len(LAYERS)
     for path in NOTEBOOKS:
