@@ -135,7 +135,7 @@ def heading(rows: pd.DataFrame) -> str:
         setup += " (simulated data)"
     seeds = rows.groupby("arm")["seed"].nunique()
     count = f"{seeds.min()} to {seeds.max()}" if seeds.nunique() > 1 else f"{seeds.max()}"
-    return plain(fill(f"Measured on {setup}; {count} {'seeds' if seeds.max() > 1 else 'seed'}", 62))
+    return plain(fill(f"Measured on {setup}; {count} {'seeds' if seeds.max() > 1 else 'seed'}", 70))
 
 # %% ../../nbs/api/viz/01_style.ipynb #111af00f
 def add_notes(figure: Any, results: Results | pd.DataFrame, ax: object) -> None:

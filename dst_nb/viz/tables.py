@@ -83,6 +83,22 @@ def _wrapped(text: str, width: int) -> str:
     return fill(text, width, break_long_words=False, break_on_hyphens=False)
 
 
+def _folded(cells: pd.DataFrame, width: int) -> pd.DataFrame:
+    return cells.map(lambda cell: _wrapped(cell, width)).rename(columns=lambda name: _wrapped(name, 7))
+
+
+def _setups_and_marks(cells: pd.DataFrame) -> tuple[list[str], list[str]]:
+    "Take each row's setup and footnote marks out of a study's table. For other tables they are empty."
+    setups = marks = [""] * len(cells)
+    if {"task", "scheme"} <= set(cells) and cells.columns.is_unique:
+        setups = list(cells.pop("setup")) if "setup" in cells else setups
+        if "caveats" in cells and set("; ".join(cells["caveats"]).split("; ")) <= {"", *CAVEATS}:
+            caveats = [filter(None, own.split("; ")) for own in cells.pop("caveats")]
+            letters = [",".join(_LETTERS[name] for name in own) for own in caveats]
+            marks = [f"$^{{{own}}}$" if own else "" for own in letters]
+    return setups, marks
+
+# %% ../../nbs/api/viz/09_tables.ipynb #34ce724d
 def _tabular(cells: pd.DataFrame, setups: list[str], marks: list[str]) -> str:
     "Wrapped cells as a tabular. Each row has a setup and footnote marks, which may be empty."
     is_number = cells.map(lambda cell: not cell or bool(_NUMBER.fullmatch(cell)))
@@ -102,48 +118,45 @@ def _tabular(cells: pd.DataFrame, setups: list[str], marks: list[str]) -> str:
 def _blocks(cells: pd.DataFrame, names: int) -> list[list[int]]:
     "The places of the columns in each block. Every block begins with the first `names` columns."
     columns = ["\n".join([name, *cells.iloc[:, place]]) for place, name in enumerate(cells)]
-    widths = [1.5 + max(map(len, column.split("\n"))) for column in columns]
+    widths = [
+        1.5 + max(len(line) + 0.5 * sum(map(str.isupper, line)) for line in column.split("\n"))
+        for column in columns
+    ]
     blocks = [list(range(names))]
     for place in range(names, len(widths)):
-        if len(blocks[-1]) > names and sum(widths[each] for each in [*blocks[-1], place]) > 53:
+        if len(blocks[-1]) > names and sum(widths[each] for each in [*blocks[-1], place]) > 57:
             blocks.append(list(range(names)))
         blocks[-1].append(place)
     return blocks
 
 # %% ../../nbs/api/viz/09_tables.ipynb #03ecf415
+_DETAILS = ["p", "Holm p", "can detect", "published (lenient)", "published difference"]
+_LAYOUT = r"""\begingroup%s\setlength{\tabcolsep}{2.5pt}\setlength{\parindent}{0pt}
+\sbox0{%s}
+\ifdim\wd0>\linewidth\scriptsize
+%s
+\else\usebox0\fi\par\raggedright
+%s\par\endgroup"""
+
+
 def _latex(table: pd.DataFrame) -> str:
+    header, rows = as_shown(table)
+    cells = pd.DataFrame(rows, columns=header, dtype=object)
+    setups, marks = _setups_and_marks(cells)
+    wide, narrow = (_folded(cells, width) for width in ((70, 36) if len(header) <= 4 else (14, 17)))
+    omitted = [name for name in _DETAILS if name in header and "95% interval" in header]
+    narrow = narrow.loc[:, ~cells.columns.isin(omitted)]
+    names = max((place + 1 for place, name in enumerate(cells) if name in ("scheme", "against")), default=1)
+    blocks = [_tabular(narrow.iloc[:, block], setups, marks) for block in _blocks(narrow, names)]
+    if omitted:
+        blocks.append(f"Omitted at this width: {', '.join(omitted)}.")
     notes = [
         "".join(f"$^{_LETTERS[name]}$" for name in CAVEATS if CAVEATS[name] in note) + _latex_cell(note)
         for note in footnotes(table)
     ]
-    header, rows = as_shown(table)
-    cells = pd.DataFrame(rows, columns=header, dtype=object)
-    setups = marks = [""] * len(cells)
-    is_study = {"task", "scheme"} <= set(header) and cells.columns.is_unique
-    if is_study and "setup" in cells:
-        setups = list(cells.pop("setup"))
-    if (
-        is_study
-        and "caveats" in cells
-        and all(set(own.split("; ")) <= {"", *CAVEATS} for own in cells["caveats"])
-    ):
-        letters = [
-            ",".join(_LETTERS[name] for name in CAVEATS if name in own) for own in cells.pop("caveats")
-        ]
-        marks = [f"$^{{{own}}}$" if own else "" for own in letters]
-    width = 28 if len(header) <= 4 else 14
-    cells = cells.map(lambda cell: cell if _NUMBER.fullmatch(cell) else _wrapped(cell, width))
-    cells = cells.rename(columns=lambda name: _wrapped(name, 7))
-    names = max((place + 1 for place, name in enumerate(cells) if name in ("scheme", "against")), default=1)
-    blocks = [_tabular(cells.iloc[:, block], setups, marks) for block in _blocks(cells, names)]
-    size = r"\scriptsize" if len(cells.columns) > 10 else r"\footnotesize"
-    lines = [rf"\begingroup{size}\setlength{{\tabcolsep}}{{2.5pt}}\setlength{{\parindent}}{{0pt}}"]
-    if len(blocks) > 1:
-        lines += [rf"\sbox0{{{_tabular(cells, setups, marks)}}}", r"\ifdim\wd0>\linewidth"]
-    lines.append("\\par\\smallskip\n".join(blocks) + (r"\else\usebox0\fi" if len(blocks) > 1 else ""))
-    return "\n".join(
-        [*lines, *(rf"\par\smallskip{{\raggedright {note}\par}}" for note in notes), r"\par\endgroup"]
-    )
+    size = r"\scriptsize" if len(cells.columns) > 9 else r"\footnotesize"
+    gap = "\\par\\smallskip\n"
+    return _LAYOUT % (size, _tabular(wide, setups, marks), gap.join(blocks), gap.join(["", *notes]))
 
 # %% ../../nbs/api/viz/09_tables.ipynb #3d869005
 _PARTS = {

@@ -14,7 +14,7 @@ import dst_nb as dst
 from dst_nb.viz.tables import as_shown
 
 SHIPPED = Path(__file__).parents[2] / "nbs" / "studies"
-TWO_COLUMNS = r"\documentclass[11pt,twocolumn]{article}\usepackage{booktabs}\setlength{\textwidth}{455pt}"
+TWO_COLUMNS = r"\documentclass[11pt,twocolumn]{article}\usepackage{booktabs}\textwidth=455pt\textheight=700pt"
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +75,8 @@ def test_any_table_compiles_and_fits_a_page_or_a_column_at_full_size(results, sc
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex with booktabs, such as Debian's package texlive-latex-recommended")
     awkward = pd.DataFrame({"[a] & 50%": ["*x_{1}^$#~\\", "[-1, 2]", "α → café <|>"], "": [1.0, None, -2.5]})
-    tables = [awkward, awkward[:0], results, results.pooled_table(), results.findings(), results.slot_table()]
+    tables = [awkward, awkward[:0], results, results.pooled_table(), results.slot_table()]
+    tables.append(dst.Results.load(SHIPPED / "paper_terms").findings())
     lines = [TWO_COLUMNS, r"\begin{document}"]
     for number, table in enumerate([*tables, scores, dst.published_table(1), dst.published_table(2)]):
         dst.save_table(table, tmp_path / f"{number}.tex")
@@ -88,4 +89,4 @@ def test_any_table_compiles_and_fits_a_page_or_a_column_at_full_size(results, sc
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace", check=False)
     assert done.returncode == 0, done.stdout
-    assert re.findall(r"Overfull \\hbox.*", done.stdout) == []
+    assert re.findall(r"Overfull \\hbox.*|Float too large.*", done.stdout) == []
