@@ -123,7 +123,7 @@ def file_stamp(path: Path) -> tuple[int, ...]:
 def file_digest(path: Path) -> str:
     "The SHA-256 of a file of weights, or of a small file with its line ends made alike."
     try:
-        if path.suffix == ".safetensors":
+        if path.suffix in (".safetensors", ".weights"):
             return _weights_digest(path.absolute(), file_stamp(path))
         return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
     except OSError as error:

@@ -92,9 +92,12 @@ def _time_training(trainer: Trainer, seconds: float) -> tuple[float, float]:
 # %% ../../nbs/api/studies/09_benchmark.ipynb #3d8a6a37
 def _live_seconds(tracker: Tracker, dialogues: Sequence[Dialogue], seconds: float) -> list[float]:
     times: list[float] = []
+    known = set(tracker.slots)
     for dialogue in dialogues:
         chat = tracker.conversation()
-        times += [timed(chat.update, turn.user, turn.system, turn.informed) for turn in dialogue.turns]
+        for turn in dialogue.turns:
+            offers = turn.informed and {slot: each for slot, each in turn.informed.items() if slot in known}
+            times.append(timed(chat.update, turn.user, turn.system, offers))
         if sum(times) > seconds:
             break
     return times[1:] or times

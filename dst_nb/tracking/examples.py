@@ -4,20 +4,21 @@
 
 # %% auto #0
 __all__ = ['NO_TARGET', 'KEPT_DONTCARE', 'NO_UPDATE', 'Target', 'make_target', 'TurnExample', 'window_targets', 'kept_targets',
-           'with_history_targets', 'turn_examples', 'hide_values', 'TrainingExamples']
+           'with_history_targets', 'turn_windows', 'turn_examples', 'hide_values', 'TrainingExamples']
 
 # %% ../../nbs/api/tracking/03_examples.ipynb #6c2b8474
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
 
 from ..core.dialogues import Dialogue, State, has_acts, in_groups, no_cycle_collection, without_acts
 from ..core.text import DONTCARE, normalise_state
-from ..preprocessing.augmentation import random_phrases, slots_of_names, slots_to_swap, swap_values
+from ..preprocessing.augmentation import random_phrases, slots_to_swap, swap_values
 from ..preprocessing.labels import GATES, Labeller, Mention, Update
 from ..preprocessing.schema import Schema
 from .features import Featuriser, Input, Window, plain_words
+from .settings import TrackerSettings
 
 # %% ../../nbs/api/tracking/03_examples.ipynb #30b4bb9e
 NO_TARGET = -100
@@ -98,37 +99,44 @@ def with_history_targets(
             targets[slot] = target._replace(start=start, end=end)
     return replace(example, targets=targets, mentions=[positions for _, positions in found])
 
+# %% ../../nbs/api/tracking/03_examples.ipynb #9713ad5d
+def turn_windows(featuriser: Featuriser, dialogues: Sequence[Dialogue]) -> Iterator[list[list[Window]]]:
+    "For each dialogue, the windows of each of its turns."
+    for group in in_groups(dialogues):
+        for tokenised in featuriser.dialogues([each.turns for each in group]):
+            yield [featuriser.turn(tokenised, index) for index in range(len(tokenised))]
+
+
+def _dialogue_examples(
+    dialogue: Dialogue, all_windows: Sequence[Sequence[Window]], labeller: Labeller, settings: TrackerSettings
+) -> Iterator[list[TurnExample]]:
+    filled: tuple[str, ...] = ()
+    before: State = {}
+    said: list[tuple[str, Mention]] = []
+    for turn, windows, labels in zip(dialogue.turns, all_windows, labeller(dialogue), strict=True):
+        after = normalise_state(turn.state or {}) if settings.lenient_repeats else {}
+        kept = kept_targets(before, after, labeller.schema)
+        pairs = zip(windows, window_targets(windows, labels, labeller.schema), strict=True)
+        made = [
+            TurnExample(each.input, kept | own, tuple(turn.informed or ()), filled) for each, own in pairs
+        ]
+        if settings.history_targets:
+            made = [with_history_targets(*pair, said) for pair in zip(made, windows, strict=True)]
+            mentions = ((slot, each.mention) for slot, each in labels.items() if each.gate == "span")
+            said += [(slot, each) for slot, each in mentions if each and each.speaker == "user"]
+        yield made
+        before = after
+        filled = tuple(turn.state or ())
+
 # %% ../../nbs/api/tracking/03_examples.ipynb #84ce5230
 @no_cycle_collection()
 def turn_examples(
     featuriser: Featuriser, schema: Schema, dialogues: Sequence[Dialogue]
 ) -> list[list[list[TurnExample]]]:
-    "For each turn of each dialogue, an example for each window."
+    "For each turn of each dialogue, TripPy's example for each window."
     labeller = Labeller(schema, featuriser.settings)
-    found = []
-    for group in in_groups(dialogues):
-        subwords = featuriser.dialogues([each.turns for each in group])
-        for dialogue, tokenised in zip(group, subwords, strict=True):
-            turns = []
-            filled: tuple[str, ...] = ()
-            before: State = {}
-            said: list[tuple[str, Mention]] = []
-            for index, (turn, labels) in enumerate(zip(dialogue.turns, labeller(dialogue), strict=True)):
-                windows = featuriser.turn(tokenised, index)
-                informed = tuple(turn.informed or ())
-                pairs = zip(windows, window_targets(windows, labels, schema), strict=True)
-                after = normalise_state(turn.state or {}) if featuriser.settings.lenient_repeats else {}
-                kept = kept_targets(before, after, schema)
-                made = [TurnExample(each.input, kept | own, informed, filled) for each, own in pairs]
-                if featuriser.settings.history_targets:
-                    made = [with_history_targets(*pair, said) for pair in zip(made, windows, strict=True)]
-                    mentions = ((slot, each.mention) for slot, each in labels.items() if each.gate == "span")
-                    said += [(slot, each) for slot, each in mentions if each and each.speaker == "user"]
-                turns.append(made)
-                before = after
-                filled = tuple(turn.state or ())
-            found.append(turns)
-    return found
+    pairs = zip(dialogues, turn_windows(featuriser, dialogues), strict=True)
+    return [list(_dialogue_examples(*pair, labeller, featuriser.settings)) for pair in pairs]
 
 # %% ../../nbs/api/tracking/03_examples.ipynb #d198b2cd
 def hide_values(example: TurnExample, rate: float, unknown_id: int, random: Random) -> TurnExample:
@@ -153,12 +161,12 @@ class TrainingExamples:
     act_dropout: float = 0.0
     slot_value_dropout: float = 0.0
     make: Callable[..., Sequence[Sequence[Sequence[TurnExample]]]] = turn_examples
+    swappable: Callable[[Sequence[Dialogue]], list[str]] = slots_to_swap
 
     def __post_init__(self) -> None:
         self._plain = self.make(self.featuriser, self.schema, self.dialogues)
         fixed = {*self.schema.strict, *self.schema.types}
-        choose = slots_of_names if self.featuriser.settings.network == "schema" else slots_to_swap
-        at_risk = choose(self.dialogues) if self.value_swap else []
+        at_risk = self.swappable(self.dialogues) if self.value_swap else []
         self._open_slots = [slot for slot in at_risk if slot not in fixed]
         if self._open_slots:
             words = plain_words(self.featuriser.tokenizer)

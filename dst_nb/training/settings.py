@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['NAMED_SAMPLES', 'SAMPLE_SETTINGS', 'SYNTHESIS_SETTINGS', 'AnySettings', 'AUXILIARY_SETTINGS', 'SCHEME_SETTINGS',
            'Values', 'SMALL_ENCODER', 'SCHEMA_NETWORK', 'TRACKER_PRESETS', 'GENERATOR_PRESETS', 'DataSettings',
-           'TrainingSettings', 'checked', 'AuxiliarySettings', 'TrackerRunSettings', 'GeneratorRunSettings', 'Presets']
+           'TrainingSettings', 'checked', 'AuxiliarySettings', 'TrackerRunSettings', 'check_network',
+           'GeneratorRunSettings', 'Presets']
 
 # %% ../../nbs/api/training/01_settings.ipynb #432f500b
 import json
@@ -24,7 +25,7 @@ from ..models.starter import SHIPPED
 from ..preprocessing.labels import Labeller
 from ..preprocessing.schema import LabelRules, Schema, learn_schema, usual_history
 from ..synthesis.splicing import Regime
-from ..tracking.settings import Precision, ReplySettings, TrackerSettings
+from ..tracking.settings import NETWORK_OF_SETTING, Precision, ReplySettings, TrackerSettings
 
 # %% ../../nbs/api/training/01_settings.ipynb #3a374ec1
 NAMED_SAMPLES = tuple(f"multiwoz21-{percent}-percent" for percent in (1, 5, 10))
@@ -270,6 +271,17 @@ class TrackerRunSettings(SchemaSettings, TrackerSettings):
         if self.max_length > longest:
             raise DstError(
                 f"{self.encoder} reads at most {longest} subwords. Lower max_length from {self.max_length}."
+            )
+
+# %% ../../nbs/api/training/01_settings.ipynb #b05e7c01
+def check_network(settings: TrackerSettings, preset_values: Mapping[str, Any]) -> None:
+    "Raise if a setting was changed that only the other network has."
+    for name, network in NETWORK_OF_SETTING.items():
+        unchanged = (TrackerSettings.model_fields[name].default, preset_values.get(name))
+        if network != settings.network and getattr(settings, name) not in unchanged:
+            raise DstError(
+                f"{name} is a setting of network={network}, and has no effect on network={settings.network}. "
+                "Leave it out."
             )
 
 # %% ../../nbs/api/training/01_settings.ipynb #1a5edf5d
