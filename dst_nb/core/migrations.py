@@ -71,8 +71,19 @@ def _from_1(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 # %% ../../nbs/api/core/04_migrations.ipynb #84830af5
+_IGNORED = {
+    "trippy": ["known_value_bonus"],
+    "schema": ["auxiliary_features", "head_dropout", "lenient_repeats"],
+}
+
+
 def _from_2(record: dict[str, Any]) -> dict[str, Any]:
     record = record | {key: _settings(record[key]) for key in ("settings", "preset_values") if key in record}
+    if "preset_values" in record:
+        settings = record["settings"]
+        record["preset_values"] |= {
+            name: settings[name] for name in _IGNORED.get(settings.get("network"), ())
+        }
     if "schema" in record:
         record["schema"] = {key: value for key, value in record["schema"].items() if key != "settled"}
     if "corpora" in record:

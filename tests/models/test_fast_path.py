@@ -10,8 +10,9 @@ import torch
 import dst_nb as dst
 from dst_nb.core.run_folder import read_model
 from dst_nb.models.encoder import load_encoder
+from dst_nb.models.export import load_network
 from dst_nb.models.hardware import choose_attention
-from dst_nb.models.trippy import TripPyPredictor, load_trippy, trippy_loss
+from dst_nb.models.trippy import TorchPredictor, trippy_loss
 from dst_nb.preprocessing.schema import Schema
 from dst_nb.tracking.examples import TrainingExamples
 from dst_nb.tracking.features import Featuriser
@@ -19,13 +20,13 @@ from dst_nb.tracking.settings import TrackerSettings
 
 
 def as_tracker(network):
-    return dst.Tracker(TripPyPredictor(network))
+    return dst.Tracker(TorchPredictor(network))
 
 
 def with_precision(run, precision):
     record = read_model(run.path / "model", "tracker")
-    network = load_trippy(
-        run.path / "model", Schema(**record["schema"]), TrackerSettings(**record["settings"]), "cpu"
+    network = load_network(
+        run.path / "model", Schema(**record["schema"]), TrackerSettings(**record["settings"]), record, "cpu"
     )
     network.encoder.precision = precision
     network.encoder.transformer.set_attn_implementation("sdpa")

@@ -108,7 +108,7 @@ def test_init_from_takes_the_encoder_and_not_the_slots(trained, tmp_path):
     corpus = two_slots([("to ", "paris", ""), ("to ", "rome", " please")])
     settings = TRACKER.settings("quick", {"init_from": trained}, corpus)
     network = new_model(settings, corpus["train"]).network
-    source = dst.Tracker.load(trained, device="cpu")._network.network.encoder.state_dict()
+    source = dst.Tracker.load(trained, device="cpu")._predictor.network.encoder.state_dict()
     assert network.schema.slots == ["place"] and settings.encoder == trained.settings["encoder"]
     assert all(torch.equal(weight, source[name]) for name, weight in network.encoder.state_dict().items())
 
