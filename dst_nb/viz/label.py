@@ -24,7 +24,7 @@ from ..core.text import DONTCARE, word_edges
 from ..data.corpora import corpus_path, load_corpus
 from ..models.tracker import SchemaLike, Tracker
 from ..preprocessing.schema import LabelRules, Schema, learn_schema
-from ..tracking.conversation import checked_value
+from ..tracking.conversation import check_type, checked_value
 from .chat import form
 from dst_nb.viz.labelling import (
     Entry,
@@ -91,8 +91,10 @@ class Labelling:
         self.open(key, turn)
 
     def set(self, turn: int, slot: str, value: str) -> None:
-        "Correct a slot from a turn on. A slot that the schema lacks can only be cleared."
+        "Correct a slot from a turn on, by the rules of `chat.set`. Any slot can be cleared."
         text = checked_value(self.schema, slot, value) if value.strip() else None
+        if text is not None:
+            check_type(self.schema, slot, text)
         if text != self.states[turn].get(slot):
             before = self._corrected.get((self.key, turn, slot), self.states)
             states, slots = corrected(before, turn, slot, text), self.entry.slots.union(self.schema.slots)
