@@ -22,6 +22,7 @@ app = typer.Typer(
     help="Train and score dialogue state trackers when data is scarce.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # its tables cut long flags short
     pretty_exceptions_enable=False,
 )
 _COMMANDS: list[Callable[..., None]] = [

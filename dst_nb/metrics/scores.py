@@ -115,19 +115,17 @@ def ratios(table: pd.DataFrame) -> dict[str, float | None]:
     }
 
 # %% ../../nbs/api/metrics/04_scores.ipynb #bccfb0b4
-def _copied_the_value(prediction: Prediction, turn: Compared, slot: str, typed: Collection[str]) -> bool:
+def _copied_the_value(prediction: Prediction, turn: Compared, slot: str) -> bool:
     decision = prediction.updates[slot]
     if decision.gate != "span" or not decision.span:
         return False
-    if slot in typed:
-        return slot in turn.gold and turn.predicted.get(slot) == turn.gold[slot]
+    if slot in turn.gold and turn.predicted.get(slot) == turn.gold[slot]:
+        return True
     wanted = [turn.gold.get(slot), *(prediction.accepted or {}).get(slot, ())]
     return normalise(decision.span["text"], slot) in [normalise(value, slot) for value in wanted if value]
 
 
-def _count_by_slot(
-    predictions: Sequence[Prediction], turns: Sequence[Compared], typed: Collection[str]
-) -> dict[str, Counter[str]]:
+def _count_by_slot(predictions: Sequence[Prediction], turns: Sequence[Compared]) -> dict[str, Counter[str]]:
     counts = defaultdict[str, Counter[str]](Counter)
     for prediction, turn in zip(predictions, turns, strict=True):
         for slot in turn.predicted:
@@ -139,7 +137,7 @@ def _count_by_slot(
         for slot, decision in prediction.updates.items():
             counts[slot]["right_gate" if decision.gate == decision.label else "wrong_gate"] += 1
             if decision.label == "span":
-                is_right = _copied_the_value(prediction, turn, slot, typed)
+                is_right = _copied_the_value(prediction, turn, slot)
                 counts[slot]["right_span" if is_right else "wrong_span"] += 1
     return counts
 
@@ -149,9 +147,9 @@ def _percent(part: float, whole: float) -> float:
 
 
 def _per_slot(
-    predictions: Sequence[Prediction], turns: Sequence[Compared], slots: Iterable[str], typed: Collection[str]
+    predictions: Sequence[Prediction], turns: Sequence[Compared], slots: Iterable[str]
 ) -> pd.DataFrame:
-    counts = _count_by_slot(predictions, turns, typed)
+    counts = _count_by_slot(predictions, turns)
     has_labels = any(decision.label for each in predictions for decision in each.updates.values())
     rows = {}
     for slot in sorted({*slots, *counts}):
@@ -301,7 +299,7 @@ class Scores:
         self._turns = mistakes.compared(predictions, variants, exact)
         self._masker = Masker(schema, self.dialogues.values(), predictions)
         self.slot_count = _slot_count(self._turns, slots, slot_count)
-        self.per_slot = _per_slot(predictions, self._turns, slots, schema.types if schema else ())
+        self.per_slot = _per_slot(predictions, self._turns, slots)
         self._tally = tally(self._turns, self.slot_count or 0)
         found = ratios(self._tally)
         self.jga = found["jga"] or 0.0

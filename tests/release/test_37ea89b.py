@@ -62,7 +62,7 @@ def test_a_tracker_predicts_as_it_did(path):
 @pytest.mark.parametrize("name", [*TRACKERS, "sheet"])
 def test_a_run_is_scored_as_it_was_and_finds_its_corpus_again(name):
     released = released_scores(name)
-    if name == "few_shot":  # the release compared a typed slot's copied words with its converted gold
+    if name in ("tracker", "few_shot"):  # the release took a copied "four" for a wrong span where gold is 4
         assert dst.score(name).spa > released.pop("spa")
     by_slot = dst.score(name).by("seen")
     assert_contains(dst.score(name).to_dict(), released)
