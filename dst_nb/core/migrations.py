@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _ADDED: dict[str, dict[str, Any]] = {
     "value_gate": {  # any tracker
         "network": "trippy",
+        "closed_list_risk": None,
         "lenient_repeats": False,
         "summed_gates": False,
         "known_value_bonus": 0.0,
@@ -36,7 +37,7 @@ _ADDED: dict[str, dict[str, Any]] = {
     },  # any run
     "value_swap": {"schema": None, "starter": None, "few_turns": 0},  # a tracker's run
 }
-_REMOVED = {"near_spellings": False, "synthesis_version": 2, "closed_list_risk": 0.03, "label_repeats": True}
+_REMOVED = {"near_spellings": False, "synthesis_version": 2, "label_repeats": True}
 
 
 def _added(names: Collection[str]) -> dict[str, Any]:

@@ -106,6 +106,9 @@ class LabelRules(BaseModel):
     closed_lists: bool = Field(
         True, description="For a short list, picks a value rather than copy other words."
     )
+    closed_list_risk: float | None = Field(
+        0.03, gt=0, le=1, description="A learnt list stays open if a new value is likelier than this."
+    )
     clear_gate: bool = Field(True, description="May empty a slot.")
     refer_gate: bool = Field(True, description="May copy another slot with which it shares training values.")
     context_spans: bool = Field(True, description="May copy from the system's utterance and the history.")
@@ -363,9 +366,6 @@ def without_private_values(dialogue: Dialogue, schema: Schema) -> Dialogue:
     return replace(dialogue, turns=[replace(turn, state=next(states)) for turn in dialogue.turns])
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #e5406c3d
-_CLOSED_LIST_RISK = 0.03  # a learnt list stays open if a new value is likelier than this
-
-
 def chance_of_new_value(counts: Counter[str]) -> float:
     "A cautious estimate of the chance that a slot's next value is one that it has not had."
     return (list(counts.values()).count(1) + 1) / (counts.total() + 1)
@@ -393,7 +393,8 @@ def learn_schema(dialogues: Sequence[Dialogue], rules: LabelRules, given: Schema
     if given:
         return replace(_completed(given, dialogues, most), sources=sources)
     short = {slot for slot in slots if rules.closed_lists and 1 < len(counts[slot]) < min(MANY_VALUES, most)}
-    short = {slot for slot in short if chance_of_new_value(counts[slot]) <= _CLOSED_LIST_RISK}
+    if rules.closed_list_risk is not None:
+        short = {slot for slot in short if chance_of_new_value(counts[slot]) <= rules.closed_list_risk}
     return Schema(
         slots,
         values={slot: [value for value, _ in counts[slot].most_common(most)] for slot in slots},

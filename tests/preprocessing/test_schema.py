@@ -133,6 +133,7 @@ def test_a_learnt_list_closes_only_on_enough_dialogues():
     few = [saying("My dog.", pet="dog"), saying("A birdie.", pet="parrot"), saying("A cat.", pet="cat")]
     assert learn_schema(few * 2, LabelRules()).closed == []
     assert learn_schema(few * 20, LabelRules()).closed == ["pet"]
+    assert learn_schema(few * 2, LabelRules(closed_list_risk=None)).closed == ["pet"]
 
 
 def test_a_rare_value_stays_on_the_list_however_like_a_frequent_one_it_is():
