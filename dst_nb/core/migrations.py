@@ -37,7 +37,7 @@ _ADDED: dict[str, dict[str, Any]] = {
     },  # any run
     "value_swap": {"schema": None, "starter": None, "few_turns": 0},  # a tracker's run
 }
-_REMOVED = {"near_spellings": False, "synthesis_version": 2, "label_repeats": True}
+_REMOVED = {"near_spellings": False, "synthesis_version": 2}
 
 
 def _added(names: Collection[str]) -> dict[str, Any]:

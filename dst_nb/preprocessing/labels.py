@@ -129,7 +129,7 @@ def _repeated(
     if update.gate == "inform" and rules.label_confirmations:
         return update
     this_slot = list(state.values()).count(value) == 1 or any(span.slot == slot for span in turn.spans)
-    return update if update.gate == "span" and this_slot else None
+    return update if update.gate == "span" and rules.label_repeats and this_slot else None
 
 # %% ../../nbs/api/preprocessing/04_labels.ipynb #b3814709
 @dataclass(frozen=True)

@@ -115,6 +115,7 @@ class LabelRules(BaseModel):
     history_turns: int | None = Field(
         2, ge=0, description="Earlier turns in the input; none means all that fit."
     )
+    label_repeats: bool = Field(True, description="Copies again a value that the user repeats.")
     lenient_repeats: bool = Field(
         False, description="Where a slot keeps its value, TripPy may leave it alone or pick that value again."
     )

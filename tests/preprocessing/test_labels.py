@@ -44,11 +44,11 @@ def test_the_first_gate_that_can_give_the_value(turn, switches, gate):
     assert (update and update.gate) == gate
 
 
-def test_a_repeat_is_copied_again_and_clearing_is_a_switch():
+def test_clear_and_repeats_are_switches():
     later = Turn(user="just the north", state={"hotel-area": "north"})
     gates = {slot: update.gate for slot, update in label(NORTH, later)[1].items()}
     assert gates == {"hotel-people": "clear", "hotel-area": "span"}
-    assert list(label(NORTH, later, clear_gate=False)[1]) == ["hotel-area"]
+    assert label(NORTH, later, clear_gate=False, label_repeats=False)[1] == {}
 
 
 def test_the_annotated_span_wins_over_the_last_occurrence():
