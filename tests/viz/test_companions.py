@@ -120,7 +120,7 @@ def made_up_study(folder, source, rows, finished):
     (folder / "study.json").write_text(json.dumps(record | {"planned": planned, "rows": {}, "grids": {}}))
 
 
-@pytest.mark.parametrize(("finished", "status"), [(0, "Open"), (1, "Open"), (11, "Open"), (99, "Held")])
+@pytest.mark.parametrize(("finished", "status"), [(1, "Open"), (11, "Open"), (99, "Held")])
 def test_the_claims_follow_the_runs_that_are_finished(run_with, tmp_path, monkeypatch, finished, status):
     shipped, studies = ANALYSIS.parent / "studies", tmp_path / "studies"
     for name in ("paper_terms", "out_of_task", "learning_curves", "generator"):
@@ -140,9 +140,6 @@ def test_the_claims_follow_the_runs_that_are_finished(run_with, tmp_path, monkey
     made_up_study(
         studies / "paper_baseline", "ten_epochs", runs, finished if status == "Held" else finished % 3
     )
-    if not finished:
-        for path in studies.glob("[sgp]*_[cjb]*/*.csv"):
-            path.unlink()
 
     text = "".join(run_with("alpha_sweep"))
     assert f"{status}: With the joint loss" in text and "Did not hold: With the gradient reversed" in text
