@@ -124,7 +124,9 @@ def test_tables_from_a_spreadsheet_open_and_keep_their_notes(finished, out, same
         text = text.replace({"True": "TRUE", "False": "FALSE", "5e-05": "5.00E-05"})
         saved = text.to_csv(index=False, lineterminator="\r\n").removesuffix("\r\n")
         path.write_bytes(saved.encode("utf-8-sig"))
-    assert same_numbers(dst.Results.load(out), whole) and set(study.plan(out)["status"]) == {"finished"}
+    opened = dst.Results.load(out)
+    assert opened.runs.pop("note").tolist() == ["seen", "seen"]
+    assert same_numbers(opened, whole) and set(study.plan(out)["status"]) == {"finished"}
 
     last = whole.runs["run"][1]
     for path in out.glob("*.csv"):

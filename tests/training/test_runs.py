@@ -97,7 +97,7 @@ def test_changed_test_rows_take_the_place_of_the_old_and_lose_nothing(train, min
     run = train()
     before = run.evaluate(progress=False).turns
     dst.save_corpus(dst.Corpus(small_corpus.splits | {"test": small_corpus["test"][:1]}), mine)
-    with pytest.warns(dst.DstWarning, match="have changed since"):
+    with pytest.warns(dst.DstWarning, match="have changed"):
         after = run.evaluate(corpus=mine if named else None, progress=False).turns
     assert dst.score(run).turns == after == len(small_corpus["test"][0].turns) < before
     (kept,) = (run.path / "predictions").glob("earlier-*-test.jsonl")
