@@ -1847,6 +1847,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                  'dst_nb/tracking/decoding.py'),
                                           'dst_nb.tracking.decoding._copied': ( 'api/tracking/decoding.html#_copied',
                                                                                 'dst_nb/tracking/decoding.py'),
+                                          'dst_nb.tracking.decoding._keeps_meaning': ( 'api/tracking/decoding.html#_keeps_meaning',
+                                                                                       'dst_nb/tracking/decoding.py'),
                                           'dst_nb.tracking.decoding._listed': ( 'api/tracking/decoding.html#_listed',
                                                                                 'dst_nb/tracking/decoding.py'),
                                           'dst_nb.tracking.decoding._outside_closed_list': ( 'api/tracking/decoding.html#_outside_closed_list',

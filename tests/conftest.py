@@ -155,3 +155,10 @@ def same_numbers():
     return lambda ours, theirs: all(
         one.equals(other) for one, other in zip(tables(ours), tables(theirs), strict=True)
     )
+
+
+@pytest.fixture(scope="session")
+def trackers(trained):
+    """A tracker of each network. The schema network is the shipped starter."""
+    slots = {"pet": {"values": ["dog", "cat"], "closed": True}, "owner": {}, "time": {"type": "time"}}
+    return {"trippy": trained.tracker, "schema": dst.Tracker.zero_shot({"slots": slots})}

@@ -132,6 +132,7 @@ def _write_graphs(network: TrackerNetwork, folder: Path) -> None:
 
 # %% ../../nbs/api/models/06_export.ipynb #5186eaf3
 _SERVING_PACKAGES = (
+    "filelock",
     "numpy",
     "pydantic",
     "regex",

@@ -121,29 +121,38 @@ def choose_gates(probabilities: Logits, summed: bool) -> NDArray[np.intp]:
     gates: NDArray[np.intp] = scores.argmax(axis=-1)
     return gates
 
+# %% ../../nbs/api/tracking/04_decoding.ipynb #bcefbbdb
+_CHANGES_MEANING = regex.compile(r"\w-\||\|-\w|\b(?:no|not|non|without)\b|n['\u2019]t\b", regex.IGNORECASE)
+
+
+def _keeps_meaning(copied: str, known: str) -> bool:
+    "Whether the `copied` words may be cut down to a `known` value among them."
+    return known not in copied or not _CHANGES_MEANING.search(copied.replace(known, "|"))
+
 # %% ../../nbs/api/tracking/04_decoding.ipynb #6cdc615b
-def copied_mention(encoded: Encoded, number: int, bonus: float) -> Mention | None:
+def copied_mention(encoded: Encoded, number: int, bonus: float, turns: Sequence[Turn]) -> Mention | None:
     "The best span of slot `number`, or a known value that overlaps it and is within `bonus` of its score."
     starts, ends = encoded.span_logits[number, :2]
     window = encoded.window
     mention = window.best_mention(starts, ends)
     best = window.positions(mention) if mention and bonus else None
-    if best is None:
+    if mention is None or best is None:
         return mention
     scores = {
         (mark.first, mark.last): starts[mark.first] + ends[mark.last] + bonus
         for mark in window.input.marks
         if mark.slot == number and mark.value >= 0 and mark.first <= best[1] and best[0] <= mark.last
+        if _keeps_meaning(mention.text(turns), window.mention_at(mark.first, mark.last).text(turns))
     }
     scores.setdefault(best, starts[best[0]] + ends[best[1]])
     return window.mention_at(*max(scores, key=scores.__getitem__))
 
 # %% ../../nbs/api/tracking/04_decoding.ipynb #13bd1883
 def _whole(mention: Mention, turns: Sequence[Turn], slot: str, schema: Schema) -> Mention:
-    start, end = value_span(
-        turns[mention.turn].text(mention.speaker), mention.start, mention.end, slot, schema
-    )
-    return replace(mention, start=start, end=end)
+    text = turns[mention.turn].text(mention.speaker)
+    start, end = value_span(text, mention.start, mention.end, slot, schema)
+    prefix = regex.search(r"(?i)\bnon-$", text[:start])
+    return replace(mention, start=prefix.start() if prefix else start, end=end)
 
 # %% ../../nbs/api/tracking/04_decoding.ipynb #85427ddb
 def read_value(
@@ -220,7 +229,7 @@ def _picked(context: Context, number: int, gates: Logits, encoded: Encoded) -> C
 def _copied(context: Context, number: int, gates: Logits, encoded: Encoded) -> Choice:
     schema, settings, turns, _, memory = context
     slot = schema.slots[number]
-    mention = copied_mention(encoded, number, settings.known_value_bonus)
+    mention = copied_mention(encoded, number, settings.known_value_bonus, turns)
     positions = mention and encoded.window.positions(mention)
     if not (mention and positions):
         return Choice(Update("span", mention), float(gates[_SPAN]))

@@ -4,7 +4,10 @@ import pytest
 
 import dst_nb as dst
 from dst_nb.core.dialogues import without_acts
-from dst_nb.models.starter import SHIPPED, starter_file
+from dst_nb.models.encoder import load_encoder
+from dst_nb.models.schema_network import SchemaNetwork, SlotEncoder
+from dst_nb.models.starter import SHIPPED, save_starter, starter_file
+from dst_nb.tracking.settings import TrackerSettings
 from dst_nb.training.pretraining import by_service
 
 REPAIRS = {
@@ -46,3 +49,13 @@ def test_ten_dialogues_improve_on_none(real_corpus, tmp_path):
     trackers = [dst.Tracker.zero_shot({"slots": {slot: {} for slot in woz.slots}}), run.tracker]
     before, after = (dst.score(each.track(woz["dev"][::3])).jga for each in trackers)
     assert after > max(before + 5, 50)
+
+
+def test_a_starter_with_changed_weights_is_refused(tiny_encoder, tmp_path):
+    network = SchemaNetwork(load_encoder(tiny_encoder), None, TrackerSettings(network="schema"))
+    path = tmp_path / "starter.safetensors"
+    save_starter(network, network.encoder.state_dict(), SlotEncoder(network.encoder, tiny_encoder), path)
+    assert dst.Tracker.zero_shot(REPAIRS, starter=path).slots == list(REPAIRS["slots"])
+    path.write_bytes(path.read_bytes()[:-100] + bytes(range(100)))
+    with pytest.raises(dst.DstError, match="damaged"):
+        dst.Tracker.zero_shot(REPAIRS, starter=path)

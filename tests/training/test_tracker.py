@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import dst_nb as dst
+from dst_nb.core.migrations import migrate
 from dst_nb.metrics.predictions import Decision, Prediction
 from dst_nb.metrics.scores import score_predictions
 from dst_nb.training.tracker import TRACKER, new_model
@@ -185,3 +186,47 @@ def test_a_value_late_in_a_long_utterance_is_found_or_the_cut_is_counted(trained
         assert "friday" not in map(str.lower, old.track([dialogue])[0].predicted.values())
     with pytest.warns(dst.DstWarning, match="180 subwords"):
         old.conversation().update(text)
+
+
+@pytest.mark.parametrize("lower", [True, False])
+def test_a_cased_encoder_reads_lower_case_if_it_was_trained_on_it(brief, tmp_path, lower):
+    from transformers import BertTokenizer
+
+    encoder = shutil.copytree(brief["encoder"], tmp_path / "cased")
+    vocabulary = BertTokenizer.from_pretrained(encoder).get_vocab()
+    BertTokenizer(vocab=vocabulary, do_lower_case=False).save_pretrained(encoder)
+    turn = dst.Turn("", "tickets on friday" if lower else "Tickets on Friday", {"day": "friday"})
+    corpus = dst.Corpus({"train": [dst.Dialogue("d", [turn])]})
+    run = dst.train(corpus, out=tmp_path / "run", use_dev="no", **brief | {"encoder": encoder})
+    chats = [dst.Tracker.load(run).conversation() for _ in range(2)]
+    for chat, text in zip(chats, ("tickets on friday", "TICKETS ON FRIDAY"), strict=True):
+        chat.update(text)
+    assert (chats[0].confidence == chats[1].confidence) == lower
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes"),
+    [
+        ("quick", {"known_value_bonus": 2}),
+        ("few-shot", {"head_dropout": 0.2}),
+        ("few-shot", {"pooler": True}),
+    ],
+)
+def test_a_setting_that_the_network_would_ignore_is_refused(preset, changes):
+    with pytest.raises(dst.DstError, match=f"{next(iter(changes))} is a setting of network="):
+        TRACKER.settings(preset, changes)
+
+
+@pytest.mark.parametrize(("preset", "network"), [("few-shot", "trippy"), ("paper", "schema")])
+def test_any_preset_takes_the_other_network(small_corpus, brief, tmp_path, preset, network):
+    run = dst.train(small_corpus, out=tmp_path, preset=preset, network=network, starter=None, **brief)
+    assert run.settings["network"] == network and dst.Tracker.load(run).track(small_corpus["dev"])
+
+
+def test_a_released_run_with_an_ignored_setting_can_still_be_asked_for():
+    stored = TRACKER.preset_values("few-shot", None)
+    record = {"format_version": 2, "settings": stored | {"head_dropout": 0.2}, "preset_values": stored}
+    for changes in ({"head_dropout": 0.2}, {}):
+        assert (
+            TRACKER.settings("few-shot", changes, None, migrate(record)["preset_values"]).head_dropout == 0.2
+        )

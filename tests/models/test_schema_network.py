@@ -14,17 +14,11 @@ from dst_nb.core.dialogues import without_acts
 from dst_nb.core.text import DONTCARE
 from dst_nb.models.encoder import load_encoder, save_tiny_encoder
 from dst_nb.models.hardware import seeded
-from dst_nb.models.schema_network import (
-    Describer,
-    SchemaNetwork,
-    SchemaPredictor,
-    collate_inputs,
-    collate_memories,
-)
-from dst_nb.models.trippy import IMPOSSIBLE
+from dst_nb.models.schema_network import SchemaNetwork, SlotEncoder, collate_examples
+from dst_nb.models.trippy import IMPOSSIBLE, TorchPredictor
 from dst_nb.tracking.decoding import Memory
 from dst_nb.tracking.settings import TrackerSettings
-from dst_nb.tracking.slot_features import MarkingFeaturiser
+from dst_nb.tracking.slot_features import MarkingFeaturiser, slot_examples
 from dst_nb.training.pretraining import STARTER
 from dst_nb.training.runs import train_model
 
@@ -109,14 +103,15 @@ def untrained(tiny_encoder):
     with seeded("test"):
         network = SchemaNetwork(
             load_encoder(tiny_encoder, "fp32"),
+            None,
             TrackerSettings(network="schema", history_turns=0, max_length=24),
         )
         torch.nn.init.normal_(network.heads.gate.gates.weight)  # so that every gate is taken
-    return network.eval(), Describer(network.encoder)
+    return network.eval(), SlotEncoder(network.encoder, tiny_encoder)
 
 
 def test_a_schema_gives_the_same_logits_beside_a_larger_one(untrained):
-    network, describer = untrained
+    network, slot_encoder = untrained
     small = dst.Schema.load({"slots": {"day": {}, "price": {"values": ["cheap"]}}})
     large = dst.Schema.load(
         {"slots": {f"hotel-{name}": {"values": ["north", "south", "east"]} for name in "abcd"}}
@@ -127,16 +122,13 @@ def test_a_schema_gives_the_same_logits_beside_a_larger_one(untrained):
     ]
 
     def logits(schemas):
-        featurisers = [
-            MarkingFeaturiser(network.encoder.tokenizer, network.settings, each) for each in schemas
-        ]
-        inputs = [
-            each.turn(each.tokenise([turn]), 0)[0].input
-            for each, turn in zip(featurisers, turns, strict=False)
-        ]
-        slots = describer.slots(schemas)
-        flags = collate_memories([Memory({"day": "Monday"})] * len(schemas), schemas, slots)
-        return network(**collate_inputs(network.encoder, inputs, slots), flags=flags, slots=slots)
+        examples = []
+        for schema, turn in zip(schemas, turns, strict=False):
+            featuriser = MarkingFeaturiser(network.encoder.tokenizer, network.settings, schema)
+            example = slot_examples(featuriser, schema, [dst.Dialogue("d", [turn])])[0][0][0]
+            examples.append(replace(example, memory=Memory({"day": "Monday"})))
+        slots = slot_encoder(schemas)
+        return network(**collate_examples(network.encoder, examples, slots)[0], slots=slots)
 
     for alone, together in zip(logits([small]), logits([small, large]), strict=True):
         possible = alone > IMPOSSIBLE / 2
@@ -146,12 +138,12 @@ def test_a_schema_gives_the_same_logits_beside_a_larger_one(untrained):
 @settings(max_examples=25)
 @given(st.lists(st.tuples(st.text(max_size=60), st.text(max_size=60)), min_size=1, max_size=4), st.booleans())
 def test_a_closed_slot_holds_only_its_own_values(untrained, turns, with_acts):
-    network, describer = untrained
+    network, slot_encoder = untrained
     closed = {
         name: {"values": ["Red", "2"], "closed": True} for name in ("colour", "hotel", "size", "price", "day")
     }
     schema = dst.Schema.load({"slots": closed | {"name": {}, "time": {"type": "time"}}})
-    chat = dst.Tracker(SchemaPredictor(network, schema, describer.slots([schema]), {})).conversation()
+    chat = dst.Tracker(TorchPredictor(network.set_schema(schema, slot_encoder))).conversation()
     for system, user in turns:
         state = chat.update(user, system, dict.fromkeys(schema.slots, "7 blue") if with_acts else None)
         assert {state[slot] for slot in closed if slot in state} <= {"Red", "2", DONTCARE}
@@ -176,7 +168,10 @@ def test_a_time_that_training_never_had_is_copied_and_converted(tiny_encoder, tm
     run = dst.train(corpus, out=tmp_path, preset=preset, schema=schema, **brief, **FROM_NOTHING)
     assert run.evaluate("test", progress=False).per_slot.loc["time", "sa"] == 100
     assert dst.Tracker.load(run).conversation().update("book it at 9:15 pm please")["time"] == "21:15"
-    assert not any(b"Zebedee" in file.read_bytes() for file in (tmp_path / "model").iterdir())
+    assert not any(
+        b"zebedee" in file.read_bytes().lower()
+        for file in [*(tmp_path / "model").iterdir(), tmp_path / "values.json"]
+    )
 
 
 def test_labels_are_checked_against_the_schema_before_training(small_corpus, brief, tmp_path):
@@ -220,3 +215,9 @@ def test_a_starter_of_ones_own_serves_both_uses_and_checks_its_encoder(small_cor
         dst.Tracker.load("pets").with_slots({"slots": {"day": {}}})
     with pytest.raises(dst.DstError, match="not a starter"):
         dst.Tracker.zero_shot("schema.toml", starter="run")
+
+
+def test_a_private_slot_stays_private_when_slots_are_added(learnt):
+    first = learnt.tracker.with_slots({"slots": {"guest": {"private": True}}})
+    second = first.with_slots({"slots": {"guest": {"description": "who is coming"}, "seat": {}}})
+    assert first.schema.private == second.schema.private == ["guest"]

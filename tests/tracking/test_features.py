@@ -1,5 +1,7 @@
 """Features and encoders, with the real tokenizers of each family."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -108,4 +110,16 @@ def test_each_family_trains_saves_and_loads(family, tokenizer, small_corpus, bri
         small_corpus, out=tmp_path / "run", **brief | {"encoder": tmp_path / "encoder", "value_swap": 0}
     )
     assert run.evaluate("dev").jga == run.result["dev_jga"]
-    assert run.tracker._featuriser.tokenizer(["a 北京 [SEP]"])[0].ids == tokenizer(["a 北京 [SEP]"])[0].ids
+    assert run.tracker._predictor.tokenizer(["a 北京 [SEP]"])[0].ids == tokenizer(["a 北京 [SEP]"])[0].ids
+
+
+def test_the_backend_is_only_read_once_it_is_configured(tokenizer, monkeypatch):
+    class ReadOnly:
+        __slots__ = ()
+        encode_batch = staticmethod(tokenizer.backend.encode_batch)
+
+    texts = ["a long enough sentence " * 40] * 8
+    expected = tokenizer(texts)
+    monkeypatch.setattr(tokenizer, "backend", ReadOnly())
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(tokenizer, [texts] * 8)) == [expected] * 8

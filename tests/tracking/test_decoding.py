@@ -1,0 +1,114 @@
+"""What becomes of the words that a network points at. The network here is scripted."""
+
+import numpy as np
+import pytest
+
+import dst_nb as dst
+from dst_nb.models.encoder import tiny_tokenizer
+from dst_nb.preprocessing.labels import GATES
+from dst_nb.tracking.features import Tokenizer
+from dst_nb.tracking.predictor import Predictor
+from dst_nb.tracking.settings import TrackerSettings
+
+TIME, NUMBER = {"type": "time"}, {"type": "number"}
+
+
+class Scripted(Predictor):
+    """Takes its `gates`, and points at the last place where the input has its `words`."""
+
+    def run(self, call, arrays):
+        slots = len(self.schema.slots)
+        if call == "decide":
+            return 30 * np.eye(len(GATES))[[[GATES.index(each) for each in self.gates]]], np.zeros(
+                (1, slots, slots)
+            )
+        (ids,) = arrays["input_ids"].tolist()
+        spans = np.zeros((1, slots, 4, len(ids)))
+        spans[..., 0] = 20
+        wanted = self.tokenizer([self.words])[0].ids
+        for at in [at for at in range(len(ids)) if wanted and ids[at : at + len(wanted)] == wanted][-1:]:
+            pointer = 2 * arrays["token_type_ids"][0, at]
+            spans[0, :, pointer, at] = spans[0, :, pointer + 1, at + len(wanted) - 1] = 40
+        return np.zeros((1, 1)), spans, np.zeros((1, slots, 1))
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return Tokenizer(tiny_tokenizer())
+
+
+@pytest.fixture(params=["trippy", "schema"])
+def network(request):
+    return request.param
+
+
+def talk(tokenizer, network, slots, *turns, **settings):
+    """The conversation after turns of the system's text, the user's, the words pointed at, and the gates."""
+    schema = dst.Schema.load({"slots": slots})
+    predictor = Scripted(tokenizer, schema, TrackerSettings(network=network, history_turns=0, **settings))
+    chat = dst.Tracker(predictor).conversation()
+    for system, user, predictor.words, gates, *informed in turns:
+        predictor.gates = gates.split()
+        chat.update(user, system, *informed)
+    return chat
+
+
+@pytest.mark.parametrize(
+    ("slot", "system", "user", "words", "value", "is_sure"),
+    [
+        (TIME, "", "This evening, say 7:15?", "7:15", "19:15", True),
+        (TIME, "When in the morning?", "6 please", "6", "06:00", True),
+        (TIME, "When?", "10:20 please", "10:20", "10:20", False),
+        (TIME, "When?", "Not before 4 pm", "4 pm", "Not before 4 pm", True),
+        (NUMBER, "", "It reads minus 7 today", "7", "-7", True),
+        (NUMBER, "", "At least 12", "12", "At least 12", True),
+        ({}, "", "A non-smoking room", "smoking", "non-smoking", True),
+    ],
+)
+def test_a_value_is_read_whole_and_in_its_turn(tokenizer, network, slot, system, user, words, value, is_sure):
+    chat = talk(tokenizer, network, {"x": slot}, (system, user, words, "span"))
+    assert chat.state == {"x": value} and (chat.confidence["x"] > 0.99) == is_sure
+
+
+def test_a_time_is_not_changed_by_a_later_turn_or_a_bare_repeat(tokenizer, network):
+    turns = [
+        ("", "Tonight at 9", "9", "span"),
+        ("", "And breakfast?", "", "none"),
+        ("", "Yes, 9", "9", "span"),
+    ]
+    for count in (2, 3):
+        chat = talk(tokenizer, network, {"time": TIME}, *turns[:count])
+        assert chat.state == {"time": "21:00"} and chat.confidence["time"] > 0.99
+
+
+def test_a_reference_copies_the_converted_value(tokenizer, network):
+    chat = talk(tokenizer, network, {"table": TIME, "taxi": TIME}, ("", "9 tonight", "9", "span refer"))
+    assert chat.state == {"table": "21:00", "taxi": "21:00"}
+
+
+def test_an_offer_is_read_in_the_turn_that_made_it(tokenizer, network):
+    turn = ("We have 9:45 this evening.", "Good.", "", "inform", {"time": "9:45"})
+    assert talk(tokenizer, network, {"time": TIME}, turn).state == {"time": "21:45"}
+
+
+@pytest.mark.parametrize(
+    ("offer", "value", "is_sure"), [("9 tonight?", "21:00", True), ("9?", "09:00", False)]
+)
+def test_an_offer_that_is_taken_later_keeps_its_doubt(tokenizer, offer, value, is_sure):
+    turns = [(offer, "Is there parking?", "9", "none"), ("There is.", "Good.", "", "inform")]
+    chat = talk(tokenizer, "schema", {"time": TIME}, *turns)
+    assert chat.state == {"time": value} and (chat.confidence["time"] > 0.99) == is_sure
+
+
+def test_a_closed_list_of_times_is_never_left(tokenizer, network):
+    slot = TIME | {"values": ["09:00"], "closed": True}
+    assert talk(tokenizer, network, {"time": slot}, ("", "9 tonight", "9", "span")).state == {"time": "09:00"}
+
+
+@pytest.mark.parametrize(
+    ("words", "value"), [("the sugar", "sugar"), ("sugar-free", "sugar-free"), ("no sugar", "no sugar")]
+)
+def test_a_known_value_never_drops_a_word_that_changes_it(tokenizer, words, value):
+    turn = ("", f"With {words}, please", words, "span")
+    chat = talk(tokenizer, "schema", {"taste": {"values": ["sugar"]}}, turn, known_value_bonus=100)
+    assert chat.state == {"taste": value}
