@@ -55,6 +55,8 @@ def checked_value(schema: Schema, slot: str, value: object) -> str | None:
         return normal or None
     if normal in schema.value_numbers[slot] and slot in schema.strict:
         return schema.values[slot][schema.value_numbers[slot][normal]]
+    if slot in schema.strict and slot in schema.private:
+        raise DstError(f"That value is not on the list of {slot}. Give one that is, or None.")
     if slot in schema.strict:
         raise unknown(f"value of {slot}", text, [*schema.values[slot], DONTCARE])
     return text
