@@ -39,7 +39,8 @@ def _lay_out(ax: Axes, table: pd.DataFrame, runs: pd.DataFrame) -> list[dict[Any
     looks = runs[["task", "scheme", "arm", "colour"]].drop_duplicates(["task", "scheme"])
     simulated = set(runs.loc[runs["corpus"] == "demo", "setup"])
     style: dict[str, Any] = {"va": "center", "weight": "bold", "size": 8.5, "backgroundcolor": "white"}
-    rows, y = [], 0.0
+    rows: list[dict[Any, Any]] = []
+    y = 0.0
     for setup, own in table.merge(looks).groupby("setup", sort=False):
         name = plain(fill(f"{setup} (simulated)" if setup in simulated else str(setup), 44))
         y += 0.25 * name.count("\n")

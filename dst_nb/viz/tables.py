@@ -110,14 +110,14 @@ def _tabular(cells: pd.DataFrame, setups: list[str], marks: list[str]) -> str:
                 [rf"\rlap{{\itshape {_latex_cell(_wrapped(setups[number], 50))}}}", *[""] * len(others)]
             )
         rows.append([_latex_cell(first) + marks[number], *map(_latex_cell, others)])
-    header = [_latex_cell(name, side, "b") for name, side in zip(cells, sides, strict=True)]
+    header = [_latex_cell(name, side, "b") for name, side in zip(cells.columns, sides, strict=True)]
     body = pd.DataFrame(rows, columns=header)
     return body.to_latex(index=False, escape=False, column_format=f"@{{}}{''.join(sides)}@{{}}").strip()
 
 # %% ../../nbs/api/viz/09_tables.ipynb #27aca413
 def _blocks(cells: pd.DataFrame, names: int) -> list[list[int]]:
     "The places of the columns in each block. Every block begins with the first `names` columns."
-    columns = ["\n".join([name, *cells.iloc[:, place]]) for place, name in enumerate(cells)]
+    columns = ["\n".join([name, *cells.iloc[:, place]]) for place, name in enumerate(cells.columns)]
     widths = [
         1.5 + max(len(line) + 0.5 * sum(map(str.isupper, line)) for line in column.split("\n"))
         for column in columns

@@ -108,6 +108,11 @@ def test_on_a_run_with_no_test_scores(run_with, study, tmp_path, name):
     assert "No run has been scored on test" in texts[0] and "nan" not in texts[0]
 
 
+def test_a_studys_note_is_shown_with_its_answer(run_with, study):
+    folder = study("noted", note="Only a trial.", train_dialogues=10)
+    assert "Only a trial." in run_with("learning_curves", folder)[0]
+
+
 def made_up_study(folder, source, rows, finished):
     "A study with the `rows`, which are changed rows of a shipped one. Only so many are `finished`."
     shutil.copytree(ANALYSIS.parent / "studies" / source, folder)

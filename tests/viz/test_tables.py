@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dst_nb as dst
+from dst_nb.studies.store import as_text, parsed
+from dst_nb.training.tracker import TRACKER
 from dst_nb.viz.tables import as_shown
 
 SHIPPED = Path(__file__).parents[2] / "nbs" / "studies"
@@ -69,6 +71,12 @@ def test_users_text_stays_text(tmp_path):
     assert (tmp_path / "table.csv").read_text().splitlines()[:2] == ["'=slot,difference", "'=1+1 <b>|x_1,'+1"]
     markdown = (tmp_path / "table.md").read_text()
     assert r"=1+1 \<b\>\|x\_1" in markdown and " 007 " in markdown
+
+
+def test_a_studys_own_tables_have_no_formula_and_read_back():
+    written = as_text(pd.DataFrame({"slot": ["=1+1", "'quoted"]}))
+    assert written["slot"][0] == "'=1+1"
+    assert list(parsed(written, TRACKER)["slot"]) == ["=1+1", "'quoted"]
 
 
 def test_any_table_compiles_and_fits_a_page_or_a_column_at_full_size(results, scores, tmp_path):
