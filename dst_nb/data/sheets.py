@@ -14,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import regex
 
 from ..core.dialogues import Dialogue, State, Turn, slots_of
@@ -352,8 +353,6 @@ def read_table(member: Member, split: str | None, reading: Reading, named_split:
 # %% ../../nbs/api/data/08_sheets.ipynb #4ea65874
 def is_frame(source: object) -> bool:
     "Whether `source` is a `DataFrame` or a `Dataset`. Importing `datasets` to ask would be slow."
-    import pandas as pd  # an exported tracker runs without it
-
     return isinstance(source, pd.DataFrame) or (
         hasattr(source, "column_names") and hasattr(source, "to_list")
     )
@@ -380,7 +379,7 @@ def _as_json(row: dict[str, Any], place: str) -> Any:
 def read_frame(frame: Any, split: str | None, reading: Reading) -> None:
     "Read a `DataFrame` or a `Dataset` into `split`, unless its rows name their own."
     place = f"The {split} data" if split else "The data"
-    if hasattr(frame, "reset_index"):  # a DataFrame
+    if isinstance(frame, pd.DataFrame):
         frame = frame.reset_index() if any(frame.index.names) else frame
         header = [str(name).strip() for name in frame.columns]
         rows = frame.astype(object).to_numpy().tolist()

@@ -37,7 +37,6 @@ from dst_nb.data.reading import (
     whole_number,
 )
 from ..data.schema_guided import is_schema_guided, read_frames
-from ..data.sheets import decode_dst_star
 from ..preprocessing.labels import Gate, Update
 
 # %% ../../nbs/api/metrics/01_predictions.ipynb #7dbea472
@@ -203,6 +202,8 @@ Record = dict[str, Any]
 
 
 def _from_trippy(record: Record, before: Record | None) -> list[Record]:
+    from dst_nb.data.sheets import decode_dst_star  # this loads pandas, which an exported tracker lacks
+
     guid = record["guid"].split("-") if isinstance(record["guid"], str) else record["guid"]
     states = {}
     for name, prefix in (("predicted", "slot_prediction_"), ("gold", "slot_groundtruth_")):

@@ -252,8 +252,10 @@ def _taken(context: Context, number: int, gates: Logits, encoded: Encoded) -> Ch
     sure = 1.0
     for turn in turns[index::-1] if slot in schema.types else ():
         said = [turn.system[start:end] for start, end in value_mentions(turn.system, value, slot, schema)]
-        if words := (turn.informed or {}).get(slot) or next(iter(said), None):
-            sure = read_value(words, (turn.system, turn.user), slot, schema, memory.state)[1]
+        given = (turn.informed or {}).get(slot)
+        if words := given or next(iter(said), None):
+            if given != value:  # an application that writes 10:30 knows what it has offered
+                sure = read_value(words, (turn.system, turn.user), slot, schema, memory.state)[1]
             break
     return Choice(Update("inform", value=value), float(gates[_INFORM]) * sure, value)
 

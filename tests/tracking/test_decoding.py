@@ -100,6 +100,11 @@ def test_an_offer_that_is_taken_later_keeps_its_doubt(tokenizer, offer, value, i
     assert chat.state == {"time": value} and (chat.confidence["time"] > 0.99) == is_sure
 
 
+def test_a_time_that_the_application_offers_is_in_no_doubt(tokenizer, network):
+    chat = talk(tokenizer, network, {"time": TIME}, ("At 10:15?", "Good.", "", "inform", {"time": "10:15"}))
+    assert chat.state == {"time": "10:15"} and chat.confidence["time"] > 0.99
+
+
 def test_a_closed_list_of_times_is_never_left(tokenizer, network):
     slot = TIME | {"values": ["09:00"], "closed": True}
     assert talk(tokenizer, network, {"time": slot}, ("", "9 tonight", "9", "span")).state == {"time": "09:00"}
