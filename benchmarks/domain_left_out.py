@@ -1,6 +1,6 @@
 """Train on MultiWOZ without one domain, and score that domain's slots, which are added by name alone.
 
-Usage: python benchmarks/domain_left_out.py OUT [DOMAIN ...]
+Usage: python benchmarks/domain_left_out.py OUT [DOMAIN ...] > nbs/studies/domain_left_out.csv
 
 Training has no dialogue about the domain. The score is on all turns of the test dialogues that are about it.
 """
@@ -41,6 +41,7 @@ def left_out(corpus: dst.Corpus, domain: str, out: Path) -> Scores:
 
 if __name__ == "__main__":
     multiwoz = dst.load_corpus("multiwoz21-table")
+    print("domain,jga")
     for name in sys.argv[2:] or DOMAINS:
         scores = left_out(multiwoz, name, Path(sys.argv[1]))
-        print(f"{name}: JGA {scores.jga:.1f} on {scores.turns:,} turns", flush=True)
+        print(f"{name},{scores.jga:.1f}", flush=True)

@@ -1,11 +1,12 @@
 """Calibrate trackers that had no dev split, export them, and compare on their corpus's test split.
 
-Usage: python benchmarks/serving.py CORPUS RUN [RUN ...]
+Usage: python benchmarks/serving.py CORPUS RUN [RUN ...] > nbs/studies/serving.csv
 """
 
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from statistics import median
 
 import dst_nb as dst
@@ -33,14 +34,11 @@ def measure(run: str, corpus: dst.Corpus) -> str:
     seconds, memory = (median(map(float, column)) for column in zip(*starts, strict=True))
     same = sum(one.predicted == other.predicted for one, other in zip(predictions, served, strict=True))
     before, after = (dst.score(each).calibration_error for each in (predictions, served))
-    cells = [f"{before:.1f}", f"{after:.1f}", f"{same:,} of {len(served):,}", f"{seconds:.2f} s"]
-    return f"| `{run}` | {' | '.join(cells)} | {memory:.0f} MB |"
+    return f"{Path(run).name},{before:.2f},{after:.2f},{same},{len(served)},{seconds:.2f},{memory:.0f}"
 
 
 if __name__ == "__main__":
     dialogues = dst.load_corpus(sys.argv[1])
-    print(
-        "| Run | ECE, raw | ECE, calibrated | Same states | Start | Peak memory |\n|---|---|---|---|---|---|"
-    )
+    print("run,raw_ece,calibrated_ece,same_states,turns,start_seconds,memory_mb")
     for path in sys.argv[2:]:
         print(measure(path, dialogues), flush=True)

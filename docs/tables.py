@@ -301,6 +301,39 @@ def regimes() -> list[Row]:
     ]
 
 
+@table
+def speed() -> list[Row]:
+    """The benchmark's rows."""
+    recipes = json.loads((STUDIES / "bench.json").read_text(encoding="utf-8"))["recipes"]
+    names = {"reference": "TripPy's recipe (stand-in)", "default": "`default`", "whole_history": "`default`, whole history"}
+    return [
+        {
+            "Recipe": names[name],
+            "Training, turns/s": "{train_turns_per_second:.1f} ({train_speedup:.0f}x)".format(**row),
+            "Tracking, turns/s": "{evaluate_turns_per_second:.1f} ({evaluate_speedup:.0f}x)".format(**row),
+            "Live turn": "{live_turn_ms:.0f} ms".format(**row),
+            "Peak memory": "{peak_memory_gb:.1f} GB".format(**row),
+        }
+        for name, row in recipes.items()
+    ]
+
+
+@table
+def serving() -> list[Row]:
+    """Calibration and export."""
+    return [
+        {
+            "Preset": f"`{row.run}`",
+            "ECE, raw": optional(row.raw_ece),
+            "ECE, calibrated": optional(row.calibrated_ece),
+            "Same states when exported": f"{row.same_states:,} of {row.turns:,}",
+            "First answer after": f"{row.start_seconds:.1f} s",
+            "Memory": f"{row.memory_mb:.0f} MB",
+        }
+        for row in pd.read_csv(STUDIES / "serving.csv").itertuples()
+    ]
+
+
 def setting(value: object) -> str:
     """A value as `--set` takes it."""
     return (

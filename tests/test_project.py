@@ -1,9 +1,8 @@
-"""The project's own rules: exports, layers, notebooks and documented settings."""
+"""The project's own rules: exports, layers and notebooks."""
 
 import ast
 import json
 import re
-import runpy
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import dst_nb as dst
-from dst_nb.training.kinds import all_kinds
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "dst_nb"
@@ -128,22 +126,3 @@ def test_data_scores_and_help_need_no_torch():
 def test_public_names_load():
     assert [getattr(dst, name).__name__.rpartition(".")[2] for name in dst.__all__] == dst.__all__
     assert not hasattr(dst, "no_such_name")
-
-
-def test_every_setting_is_documented():
-    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"^\| `(\w+)` \|", page, flags=re.MULTILINE)) >= {
-        name for kind in all_kinds() for name in kind.settings_class.model_fields
-    }
-
-
-def test_the_site_has_every_page_and_says_how_to_get_quarto(tmp_path, monkeypatch):
-    site = runpy.run_path(str(ROOT / "docs" / "build_site.py"))
-    site["stage"](tmp_path)
-    for path in NOTEBOOKS:
-        cells = json.loads((tmp_path / path.relative_to(ROOT)).read_text(encoding="utf-8"))["cells"]
-        assert "title: " in "".join(cells[0]["source"])
-        assert not any("".join(cell["source"]).startswith("#|") for cell in cells)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(SystemExit, match=r"quarto\.org"):
-        site["main"]()

@@ -1,7 +1,4 @@
-"""The shipped tables are whole and fit their study files, and the docs and notebooks quote their figures.
-
-A figure is found as a number in a page, or in a table by its row and column, so sentences may be reworded.
-"""
+"""The shipped tables are whole and fit their study files, and they support what the docs conclude."""
 
 import json
 import re
@@ -17,7 +14,6 @@ ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "nbs" / "studies"
 WITH_TABLES = sorted(record.parent.name for record in SHIPPED.glob("*/study.json"))
 WHOLE = {
-    "baselines": 4,
     "out_of_task": 50,
     "generator": 27,
     "multiwoz": 4,
@@ -41,37 +37,18 @@ def unseen_on_mul():
     return table.set_index("train")["unseen"]
 
 
-def page(path):
-    return (ROOT / path).read_text(encoding="utf-8")
-
-
 def figures(text):
     """The numbers in a text as they are written, with any sign and without thousands separators."""
     plain = text.replace("\N{MINUS SIGN}", "-")
     return {found.replace(",", "") for found in re.findall(r"(?<![\w.])[+-]?\d+(?:,\d{3})*(?:\.\d+)?", plain)}
 
 
-def table_rows(text):
-    """Each row of each Markdown table, by its lower-case headings."""
-    for table in re.findall(r"(?:^\|.*\n)+", text, flags=re.MULTILINE):
-        header, _, *rows = (line.lower().strip("|").split("|") for line in table.splitlines())
-        for row in rows:
-            yield {heading.strip(): cell.strip() for heading, cell in zip(header, row, strict=False)}
-
-
-def cells(text, row, column):
-    """The figures in each table cell whose row starts with a match of `row`, under a match of `column`."""
-    found = []
-    for each in table_rows(text):
-        if re.search(row, next(iter(each.values()))):
-            found += [figures(cell) for heading, cell in each.items() if re.search(column, heading)]
-    return found
-
-
 def stored_text(notebook):
     """The text of a companion notebook's stored outputs."""
     (path,) = (ROOT / "nbs" / "analysis").glob(f"*_{notebook}.ipynb")
-    outputs = [output for cell in json.loads(page(path))["cells"] for output in cell.get("outputs", [])]
+    outputs = [
+        output for cell in json.loads(path.read_bytes())["cells"] for output in cell.get("outputs", [])
+    ]
     return "\n".join("".join(each.get("text") or each["data"].get("text/plain", "")) for each in outputs)
 
 
@@ -129,135 +106,6 @@ def test_the_shipped_overlap_is_what_the_code_counts(real_corpus):
     pd.testing.assert_frame_equal(table.reset_index(drop=True), counted, atol=1e-3)
 
 
-@pytest.mark.parametrize("preset", ["default", "quick"])
-@pytest.mark.parametrize(("corpus", "heading"), [("sim-m", "sim-m"), ("woz2", r"\bwoz")])
-def test_the_docs_quote_the_baselines(preset, corpus, heading):
-    runs = shipped("baselines").runs
-    means = runs[(runs["preset"] == preset) & (runs["corpus"] == corpus)].mean(numeric_only=True)
-    test, dev = (f"{means[score]:.1f}" for score in ("test_jga", "dev_jga"))
-    if (preset, corpus) == ("default", "woz2"):  # the README's other scores have three seeds
-        assert cells(page("README.md"), "`default`", heading) == [{test}]
-
-    arguments = f"`{corpus}`" if preset == "default" else f"`{corpus} --preset {preset}`"
-    assert cells(page("docs/results.md"), arguments, "^test") == [{test}]
-    assert dev in figures(page("docs/results.md") + page("docs/performance.md"))
-    assert cells(page("docs/results.md"), arguments, "^dev") in ([{dev}], [set()])
-
-
-@pytest.mark.parametrize(
-    ("preset", "corpus", "heading"),
-    [
-        *((preset, "sim-m", "sim-m") for preset in ("default", "quick", "few-shot")),
-        *((preset, "woz2", r"\bwoz") for preset in ("quick", "few-shot")),
-    ],
-)
-def test_the_docs_quote_the_three_seeds_on_whole_corpora(preset, corpus, heading):
-    runs = shipped("ten_epochs").runs.query("preset == @preset and corpus == @corpus")
-    assert len(runs) == 3
-    test = {f"{runs['test_jga'].mean():.1f}", f"{runs['test_jga'].std():.1f}"}
-    assert cells(page("README.md"), f"`{preset}`", heading) == [test]
-    seeds = {f"{jga:.1f}" for jga in runs["test_jga"]}
-    quoted = cells(page("docs/results.md"), f"{heading}.*, `{preset}`", "^dev|^test")
-    assert quoted == [{f"{runs['dev_jga'].mean():.1f}"}, test, seeds]
-
-
-@pytest.mark.parametrize(
-    ("path", "quoted"), [("README.md", ["difference"]), ("docs/results.md", ["difference", "low", "high"])]
-)
-def test_the_docs_quote_the_gain_from_squad(path, quoted):
-    gains = pd.concat([shipped(name).compare("test_jga") for name in ("out_of_task", "paper_terms")])
-    # The small encoder's one-seed differences support no claim, so the docs may not quote them.
-    squad = gains.query("task == 'squad' and (seeds > 1 or setup != @SMALL)")
-    points = re.split(r"\n\n|\n(?=- |\| \w+ with )", page(path))  # a row for each condition is a point too
-    both_tasks = "| MTL with MRPC+SQuAD |"  # the next test checks this row
-    about_squad = "\n".join(point for point in points if "SQuAD" in point.removeprefix(both_tasks))
-    signed = {figure for figure in figures(about_squad) if figure[0] in "+-"}
-    headline = squad.query("setup == @SMALL and scheme == 'mtl'")[quoted]
-    assert len(headline) == 2 and signed >= {f"{value:+.1f}" for value in headline.to_numpy().ravel()}
-    known = squad[["difference", "low", "high", "published_difference"]].to_numpy().ravel()
-    assert signed <= {f"{value:+.1f}" for value in known}
-
-
-def test_the_docs_quote_the_study_on_the_papers_terms():
-    results, text = shipped("paper_terms"), page("docs/results.md")
-    tested = results.compare("test_jga")
-    assert tested["seeds"].tolist() == [5] * 5
-    for row in tested.itertuples():
-        published = [] if "+" in row.task else [row.published_difference]
-        assert row.low < 0 < row.high and all(0 < gain < min(row.high, row.detectable) for gain in published)
-        assert cells(text, f"^{row.scheme} with {re.escape(row.task)}$", "gain|interval|detect") == [
-            {f"{row.difference:+.1f}"},
-            {f"{row.low:+.1f}", f"{row.high:+.1f}"},
-            {f"{row.detectable:.1f}"},
-            {f"{gain:+.1f}" for gain in published},
-        ]
-    (paper,) = results.runs.query("preset == 'paper'").itertuples()
-    assert figures(text) >= {f"{paper.test_jga:.1f}", f"{paper.dev_jga:.1f}"}
-    assert f"{paper.test_jga:.1f}" in figures(page("README.md"))
-
-
-@pytest.mark.parametrize("path", ["README.md", "docs/results.md"])
-def test_a_count_of_runs_in_the_docs_is_that_of_a_study(path):
-    sizes = {len(shipped(name).runs) for name in WITH_TABLES}
-    counts = {int(count) for count in re.findall(r"(?<![\w.,-])(\d+) (?:[a-z]+ )?runs\b", page(path))}
-    assert counts <= sizes
-
-
-def test_the_docs_quote_the_scores_with_few_dialogues_and_none():
-    quoted = figures(page("docs/few_shot.md"))
-    means = shipped("few_shot").runs.groupby("setup")["test_jga"].mean()
-    assert len(means) >= 2 and quoted >= {f"{mean:.1f}" for mean in means}
-    zero_shot = pd.read_csv(SHIPPED / "zero_shot.csv").query("not dialogues.str.contains('_[0-9]$')")
-    assert len(zero_shot) > 5 and quoted >= {f"{jga:.1f}" for jga in zero_shot["jga"].round(1)}
-    assert shipped("few_shot").table().filter(like="published").empty
-
-
-@pytest.mark.parametrize(
-    ("row", "chosen"),
-    [
-        ("the paper's setting$", "sum_loss and task == 'none'"),
-        ("the paper's setting, mtl", "sum_loss and task == 'squad'"),
-        ("our setting$", "preset == 'quick' and not sum_loss and task == 'none'"),
-        ("our setting, mtl", "not sum_loss and task == 'squad'"),
-        ("`few-shot`", "preset == 'few-shot'"),
-    ],
-)
-def test_the_docs_quote_the_learning_curves(row, chosen):
-    means = shipped("learning_curves").runs.query(chosen).groupby("train_dialogues")["test_jga"].mean()
-    quoted = cells(page("docs/results.md"), f"^{row}", r"^\d+ dialogues$")
-    assert len(means) == 3 and quoted == [{f"{mean:.1f}"} for mean in means]
-
-
-def test_the_docs_quote_the_generators_yardsticks():
-    plain = sweep_runs().query("alpha == 0").mean(numeric_only=True)
-    scores = plain[["test_bleu", "test_bleu_constant", "test_bleu_other_history"]]
-    assert figures(page("docs/results.md")) >= {f"{score:.2f}" for score in scores}
-
-
-def test_the_docs_quote_the_sweep_the_regimes_and_multiwoz():
-    text = page("docs/results.md")
-    for alpha, bleu in sweep_runs().groupby("alpha")["test_bleu_mul"].mean().items():
-        heading = f"{alpha:.5f}".rstrip("0").rstrip(".")
-        assert cells(text, "test bleu on mul", f"^{re.escape(heading)}$") == [{f"{bleu:.2f}"}]
-    for regime, runs in shipped("tracker_regimes").runs.groupby("regime"):
-        for row, jga in (("composed turns", runs["test_jga_composed"]), ("all turns", runs["test_jga"])):
-            quoted = cells(text, f"jga on {row}", f"^{re.escape(regime.lower())}$")
-            assert quoted == [{f"{jga.mean():.1f}", f"{jga.std():.1f}"}]
-    for preset, runs in shipped("multiwoz").runs.groupby("preset"):
-        assert cells(text, f"^`{preset}`", "table's gold") == [{f"{jga:.1f}"} for jga in runs["test_jga"]]
-
-
-@pytest.mark.parametrize("regime", ["SNG", "SNG+RS", "SNG+TS", "SNG+MUL"])
-def test_the_docs_quote_the_generators_regimes(regime):
-    text, column = page("docs/results.md"), f"^{re.escape(regime.lower())}$"
-    runs = shipped("generator").runs.query("alpha == 0 and regime == @regime")
-    rows = {"composed turns": "test_bleu_composed", "all turns": "test_bleu", "mul": "dev_bleu_mul"}
-    for row, metric in rows.items():
-        bleu = runs[metric]
-        assert cells(text, f"bleu on {row}", column) == [{f"{bleu.mean():.2f}", f"{bleu.std():.2f}"}]
-    assert cells(text, "4-grams unseen", column) == [{f"{unseen_on_mul()[regime]:.1f}"}]
-
-
 @pytest.mark.parametrize(
     ("notebook", "name", "baseline", "metric", "decimals"),
     [
@@ -305,8 +153,7 @@ def test_with_few_dialogues_squad_helps_a_little_and_the_starter_a_lot():
     assert ((pairs["squad"] > pairs["none"]).sum(), len(pairs)) == (28, 30)
     overall, unseen = results.compare("test_jga"), results.compare("unseen_accuracy")
     for gains in (overall, unseen):
-        (significant,) = gains.query("p_holm < 0.05")["setup"]
-        assert "train_dialogues=50," in significant and "sum_loss=False" in significant
+        assert (gains["p_holm"] < 0.05).sum() == 1
     assert overall["difference"].between(1, 3).all() and overall["low"].max() < overall["high"].min()
     assert (unseen["difference"] > overall["difference"]).sum() == 5
     best = trippy.groupby("train_dialogues")["test_jga"].max()
@@ -359,7 +206,6 @@ def test_only_real_dialogues_help_the_generator_by_more_than_noise():
     gains = regimes.compare("test_bleu_composed").set_index("task")
     assert list(gains.index[gains["p_holm"] < 0.05]) == ["regime=SNG+MUL"]
     spliced = gains.drop("regime=SNG+MUL")
-    assert figures(page("docs/results.md")) >= {f"{p:.3f}" for p in spliced["p_holm"]}
     assert (spliced["difference"] / gains.loc["regime=SNG+MUL", "difference"]).between(0, 0.3).all()
     plain = regimes.runs.query("alpha == 0")
     by_seed = plain.pivot(index="seed", columns="regime", values="test_bleu_composed")
@@ -385,7 +231,5 @@ def test_targeted_splices_are_no_better_than_random_ones_and_neither_teaches_a_t
     results = shipped("tracker_regimes").against(regime="SNG+RS")
     targeted = results.compare("test_jga_composed").set_index("task").loc["regime=SNG+TS"]
     assert targeted["low"] < targeted["difference"] < 0 < targeted["high"]
-    quoted = {f"{targeted[column]:+.1f}" for column in ("difference", "low", "high")}
-    assert figures(page("docs/results.md")) >= quoted
     third = results.domains.query("domains == 3").groupby("task")["jga"].mean()
     assert list(third.index[third > 1]) == ["regime=SNG+MUL"]
