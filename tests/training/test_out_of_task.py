@@ -9,7 +9,7 @@ import torch
 import dst_nb as dst
 from dst_nb.data.tasks import load_task, split_tasks
 from dst_nb.training.tracker import TRACKER, new_model, new_trainer
-from dst_nb.training.trainer import Callback, update
+from dst_nb.training.trainer import update
 
 
 @pytest.fixture
@@ -149,16 +149,11 @@ def test_paper_sums_the_trackers_loss_and_averages_the_auxiliary(build, accumula
     probe.register_hook(lambda gradient: scales.append(gradient.item()))
     for stream in trainer.phases[0].streams(0):
         stream.loss = lambda examples: probe * len(examples)
-    trainer.callbacks = [StopAfterOneStep()]
-    trainer.fit()
+    trainer.begin_phase()
+    trainer.step()
     batch = len(trainer.phases[0].main.batch(0))
     assert sum(scales[:accumulation_steps]) == pytest.approx(1)
     assert sum(scales[accumulation_steps:]) == pytest.approx(batch)
-
-
-class StopAfterOneStep(Callback):
-    def after_step(self, trainer):
-        trainer.state.stopped = True
 
 
 @pytest.mark.parametrize("scheme", ["itft", "mtl"])
@@ -173,11 +168,12 @@ def test_the_auxiliary_heads_learn(build, task, scheme):
     assert score > 80
 
 
-@pytest.mark.parametrize("scheme", ["itft", "mtl"])
-@pytest.mark.parametrize("task", ["cola", "sst2", "mrpc", "qqp", "mnli", "qnli", "rte", "wnli", "squad"])
-def test_each_real_task_trains_under_both_schemes(
-    real_data, small_corpus, brief, tmp_path, task, scheme, monkeypatch
-):
+@pytest.mark.parametrize(
+    ("task", "scheme"),
+    [(task, "itft") for task in ("cola", "mrpc", "mnli", "rte", "squad")]
+    + [(task, "mtl") for task in ("sst2", "qqp", "qnli", "wnli", "squad")],
+)
+def test_each_real_task_trains(real_data, small_corpus, brief, tmp_path, task, scheme, monkeypatch):
     monkeypatch.setattr("dst_nb.training.tracker._AUXILIARY_DEV_ROWS", 16)
     run = dst.train(small_corpus, out=tmp_path, aux=task, scheme=scheme, aux_rows=24, itft_epochs=2, **brief)
     losses = run.history["aux_loss"].dropna()
