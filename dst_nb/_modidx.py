@@ -85,6 +85,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                 'dst_nb/core/dialogues.py'),
                                        'dst_nb.core.dialogues.no_cycle_collection': ( 'api/core/dialogues.html#no_cycle_collection',
                                                                                       'dst_nb/core/dialogues.py'),
+                                       'dst_nb.core.dialogues.real_part': ('api/core/dialogues.html#real_part', 'dst_nb/core/dialogues.py'),
                                        'dst_nb.core.dialogues.sample_of': ('api/core/dialogues.html#sample_of', 'dst_nb/core/dialogues.py'),
                                        'dst_nb.core.dialogues.slots_of': ('api/core/dialogues.html#slots_of', 'dst_nb/core/dialogues.py'),
                                        'dst_nb.core.dialogues.text_of': ('api/core/dialogues.html#text_of', 'dst_nb/core/dialogues.py'),

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['State', 'Speaker', 'SPLITS', 'Span', 'Origin', 'Turn', 'Dialogue', 'slots_of', 'has_acts', 'is_labelled',
-           'labelled_part', 'without_acts', 'domain_of', 'text_of', 'fingerprint', 'sample_of', 'in_groups', 'Corpus',
-           'no_cycle_collection']
+           'labelled_part', 'real_part', 'without_acts', 'domain_of', 'text_of', 'fingerprint', 'sample_of',
+           'in_groups', 'Corpus', 'no_cycle_collection']
 
 # %% ../../nbs/api/core/06_dialogues.ipynb #ce6e7a9b
 import gc
@@ -71,6 +71,7 @@ class Dialogue:
     id: str
     turns: Sequence[Turn]
     closing: str = ""
+    labelled_by: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "turns", tuple(self.turns))
@@ -113,6 +114,11 @@ def labelled_part(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
     return labelled or list(dialogues)
 
 
+def real_part(dialogues: Iterable[Dialogue]) -> list[Dialogue]:
+    "The dialogues that no program has labelled."
+    return [dialogue for dialogue in dialogues if not dialogue.labelled_by]
+
+
 def without_acts(dialogue: Dialogue) -> Dialogue:
     "The dialogue as plain text, with no record of the system's offers."
     return replace(dialogue, turns=[replace(turn, informed=None) for turn in dialogue.turns])
@@ -140,6 +146,8 @@ def fingerprint(dialogues: Iterable[Dialogue]) -> str:
         record: list[Any] = [dialogue.id, turns]
         if any(turn.accepted for turn in dialogue.turns):
             record.append([turn.accepted for turn in dialogue.turns])
+        if dialogue.labelled_by:
+            record.append(dialogue.labelled_by)
         digest.update(json.dumps(record, sort_keys=True).encode())
     return digest.hexdigest()
 
@@ -205,6 +213,8 @@ def _as_datasets(splits: Mapping[str, list[Dialogue]]) -> Any:
     ids = [dialogue.id for dialogue in dialogues]
     turns = [[_turn_record(turn) for turn in dialogue.turns] for dialogue in dialogues]
     whole = Dataset.from_dict({"id": ids, "turns": turns, "closing": [each.closing for each in dialogues]})
+    if any(each.labelled_by for each in dialogues):
+        whole = whole.add_column("labelled_by", [each.labelled_by for each in dialogues])
     found = DatasetDict()
     start = 0
     for name, split in splits.items():

@@ -61,7 +61,7 @@ def read_records(records: Iterable[tuple[str, Any]], split: str | None, reading:
     for place, record in records:
         with located(place):
             known = {"id", "split", "turns", "closing", "draft", "confirmed", "labelling", "synthesis"}
-            record = _known_fields(record, known, reading)
+            record = _known_fields(record, known | {"labelled_by"}, reading)
             if not isinstance(record["id"], str) or not isinstance(record["turns"], list):
                 raise ValueError("id must be text, and turns must be a list")
             turns = []
@@ -73,7 +73,9 @@ def read_records(records: Iterable[tuple[str, Any]], split: str | None, reading:
             for slot in sorted(set(reading.options.get("slots", ())) - set(checked)) if checked else ():
                 reading.note("slots whose dialogues are unlabelled until checked in `dst.label`", slot)
                 turns = [replace(turn, state=None) for turn in turns]
-            dialogue = Dialogue(record["id"], turns, record.get("closing", ""))
+            dialogue = Dialogue(
+                record["id"], turns, record.get("closing", ""), str(record.get("labelled_by", ""))
+            )
             reading.add(split_name(record.get("split") or split or "train"), dialogue)
 
 # %% ../../nbs/api/data/04_jsonl.ipynb #194ba7cf
@@ -85,6 +87,8 @@ def dialogue_record(dialogue: Dialogue, split: str) -> dict[str, Any]:
         record["turns"].append({"system": turn.system, "user": turn.user} | given)
     if dialogue.closing:
         record["closing"] = dialogue.closing
+    if dialogue.labelled_by:
+        record["labelled_by"] = dialogue.labelled_by
     return record
 
 
