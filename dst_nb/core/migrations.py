@@ -21,7 +21,7 @@ _ADDED: dict[str, dict[str, Any]] = {
         "closed_list_risk": None,
         "lenient_repeats": False,
         "summed_gates": False,
-        "known_value_bonus": 0.0,
+        "known_value_bonus": 0,
         "lower_case": False,
         "long_utterances": "cut",
         "refer_gate": True,

@@ -265,7 +265,8 @@ def _setups(runs: pd.DataFrame, kind: ModelKind[Any], without: Sequence[str] = (
     setup = _with_differences(runs, plain, kind, without)
     if "grid" not in runs or not runs["grid"].any():
         return setup
-    names = runs["grid"].groupby(setup).transform(lambda own: _only_name(set(own) - {""}))
+    ignored = set() if without else {""}  # `without` joins setups, and one's name is not the other's
+    names = runs["grid"].groupby(setup).transform(lambda own: _only_name(set(own) - ignored))
     named = names
     for part in parts:
         named = named.where(part.groupby(names).transform("nunique") == 1, named + ", " + part)
