@@ -13,7 +13,7 @@ from typing import Any
 
 import typer
 
-from . import studying, tracking
+from . import studying, tracking, writing
 from ..core.display import is_first_process
 from ..core.errors import DstError, DstWarning
 
@@ -30,6 +30,7 @@ _COMMANDS: list[Callable[..., None]] = [
     studying.notebooks,
     tracking.data,
     tracking.zero_shot,
+    writing.simulate,
     tracking.train,
     tracking.cross_validate,
     tracking.evaluate,

@@ -46,6 +46,7 @@ from dst_nb.data.schema_guided import (
     read_sim,
     read_unified,
 )
+from .scripts import read_script
 from .sheets import is_frame, read_frame, read_table
 
 # %% ../../nbs/api/data/10_corpora.ipynb #3b8a6ca6
@@ -183,7 +184,8 @@ def _folder_split(member: Member) -> str:
 # %% ../../nbs/api/data/10_corpora.ipynb #5b4e2d9e
 _LAYOUTS = (
     "dst_nb reads sim-M, sim-R, WOZ, MultiWOZ, Schema-Guided Dialogue and ConvLab-3 (.json), "
-    "tables (.csv, .tsv, .xlsx), chat logs whose messages have a role and a content, and its own .jsonl"
+    "tables (.csv, .tsv, .xlsx), chat logs whose messages have a role and a content, "
+    "scripts of User: and Agent: lines (.txt, .md), and its own .jsonl"
 )
 _LISTS = [(is_woz, read_woz), (is_sim, read_sim), (is_unified, read_unified)]
 
@@ -245,9 +247,23 @@ def _corpus_files(members: Sequence[Member], path: Path, reading: Reading) -> di
     return files
 
 # %% ../../nbs/api/data/10_corpora.ipynb #88046292
+def _read_scripts(members: Sequence[Member], path: Path, reading: Reading) -> None:
+    for member in members:
+        for dialogue in read_script(member.text(), Path(member.name).stem, reading):
+            split = None if dialogue.labelled_by else SPLIT_NAMES.get(member.name.partition(".")[0])
+            reading.add(split or "train", dialogue)
+    if not reading.splits:
+        reading.report(path.name)
+        raise DstError(f"{path} has an unknown layout, or no whole dialogue. {_LAYOUTS}.")
+
+
 @no_cycle_collection()
 def _read_path(path: Path, encoding: str, reading: Reading) -> None:
     members = members_of(path, encoding)
+    scripts = [member for member in members if member.name.endswith((".txt", ".md"))]
+    if scripts and not any(member.name.endswith((".json", *_LINES, *_TABLES)) for member in members):
+        _read_scripts(scripts, path, reading)
+        return
     parts = [member for member in members if regex.fullmatch(r"dialogues_\d+\.json", member.name)]
     if parts and len(members) > 1:
         depths = {part: len(Path(str(part)).parts) for part in parts}
