@@ -39,7 +39,7 @@ from dst_nb.preprocessing.schema import (
 )
 from ..preprocessing.schema_files import Slot
 from ..preprocessing.slot_types import convert
-from ..synthesis.simulation import services, simulate
+from ..synthesis.services import from_template, services
 from ..tracking.decoding import name_words
 from ..tracking.examples import NO_TARGET
 from ..tracking.features import Tokenizer, plain_words
@@ -166,10 +166,10 @@ class PretrainingExamples:
 
     def _simulated(self, random: Random) -> tuple[Dialogue, dict[str, Slot]]:
         first, second = random.sample(services(), 2)
-        dialogue = simulate(first, random.choice(first.templates), random, self._invent)
+        dialogue = from_template(first, random.choice(first.templates), random, self._invent)
         if random.random() < 0.9:
             return dialogue, first.slots
-        other = simulate(second, random.choice(second.templates), random, self._invent)
+        other = from_template(second, random.choice(second.templates), random, self._invent)
         return _one_after_another(dialogue, other), first.slots | second.slots
 
     def _from_corpus(self, random: Random) -> tuple[Dialogue, dict[str, Slot]]:
@@ -269,7 +269,7 @@ def held_out_cases() -> Cases:
             for name, slot in service.slots.items()
         }
         dialogues = [
-            Dialogue(f"{service.name}-{number}", simulate(service, template, Random(number)).turns)
+            Dialogue(f"{service.name}-{number}", from_template(service, template, Random(number)).turns)
             for number, template in enumerate(2 * service.templates)
         ]
         cases.append((declared_schema(slots), dialogues))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from dst_nb.core.dialogues import slots_of
 from dst_nb.preprocessing.labels import Labeller
 from dst_nb.preprocessing.schema import LabelRules, declared_schema, disallowed_labels, with_converted_labels
-from dst_nb.synthesis.simulation import services, simulate
+from dst_nb.synthesis.services import services, from_template
 from dst_nb.tracking.slot_features import remembering_labels
 from dst_nb.training.pretraining import view
 
@@ -16,7 +16,7 @@ def test_every_template_gives_labels_that_the_gates_can_reach():
     for service in [*services(), *services(held_out=True)]:
         schema = declared_schema(service.slots)
         for template in service.templates:
-            dialogue = with_converted_labels(simulate(service, template, Random(0)), schema)
+            dialogue = with_converted_labels(from_template(service, template, Random(0)), schema)
             assert disallowed_labels([dialogue], schema) == []
             assert not any("{" in turn.user + turn.system or "=>" in turn.user for turn in dialogue.turns)
             before = {}
@@ -34,7 +34,7 @@ def test_every_template_gives_labels_that_the_gates_can_reach():
 def test_a_view_keeps_every_slot_apart(seed):
     random = Random(seed)
     service = random.choice(services())
-    dialogue = simulate(service, random.choice(service.templates), random)
+    dialogue = from_template(service, random.choice(service.templates), random)
     seen, schema, names = view(dialogue, service.slots, service.aliases, random)
     assert sorted(names.values()) == sorted(schema.slots)
     assert slots_of([seen]) == sorted(names[slot] for slot in slots_of([dialogue]) if slot in names)
