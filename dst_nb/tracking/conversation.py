@@ -67,7 +67,7 @@ def check_type(schema: Schema, slot: str, text: str) -> None:
     is_known = normalise(text, slot) in (DONTCARE, *schema.value_numbers[slot])
     if slot in schema.types and not (is_known or is_of_type(text, schema.types[slot])):
         shown = "The value" if slot in schema.private else repr(text)
-        raise DstError(f"{shown} is not a {schema.types[slot]}, which {slot} must be. Give one, or None.")
+        raise DstError(f"{shown} is not a {schema.types[slot]}. Give the slot {slot} one, or None.")
 
 # %% ../../nbs/api/tracking/08_conversation.ipynb #2518714c
 class _Saved(BaseModel):

@@ -311,7 +311,8 @@ def decode_turn(
     schema, settings, turns, index, memory = context
     surest = probabilities[..., _NONE].argmin(axis=0)
     probabilities = probabilities[surest, np.arange(len(surest))]
-    updates, read = {}, {}
+    updates = {}
+    read: State = {}
     now = dict(zip(schema.slots, probabilities[:, _NONE].tolist(), strict=True))
     for number, gate in enumerate(choose_gates(probabilities, settings.summed_gates).tolist()):
         slot = schema.slots[number]
