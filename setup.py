@@ -35,7 +35,15 @@ setup(
     license=settings["license"],
     python_requires=f">={settings['min_python']}",
     packages=find_packages(include=["dst_nb", "dst_nb.*"]),
-    package_data={"dst_nb": ["py.typed", "starter/*.*", "starter/services/*.toml", "data/samples/*.txt"]},
+    package_data={
+        "dst_nb": [
+            "py.typed",
+            "starter/*.*",
+            "starter/services/*.toml",
+            "data/samples/*.txt",
+            "synthesis/wordings/*.toml",
+        ]
+    },
     install_requires=settings["requirements"].split(),
     extras_require={
         "lab": lab,
