@@ -166,7 +166,7 @@ def _fault(table: str, text: pd.DataFrame, kind: ModelKind[Any]) -> str | None:
         if column_type is not bool and name not in (*_KEYS, "corpus", "data", "seed", kind.metric):
             is_valid |= cells == ""
         if not is_valid.all():
-            return f"in line {is_valid.idxmin()}, {name} is {cells[is_valid.idxmin()]!r}"
+            return f"in line {is_valid.idxmin()}, {name} is {cells[~is_valid].iloc[0]!r}"
     keys = [name for name in _KEYS if name in text]
     doubled = text.duplicated(keys if len(keys) > 1 or table == "runs" else None)
     return f"line {doubled.idxmax()} repeats an earlier one" if doubled.any() else None
