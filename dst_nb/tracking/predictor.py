@@ -31,7 +31,7 @@ from dst_nb.tracking.decoding import (
     read_value,
     softmax,
 )
-from .examples import TrainingExamples, turn_windows
+from .examples import TrainingExamples
 from .features import Featuriser, Input, Logits, Tokenizer, Window, in_batches
 from .settings import TrackerSettings
 from dst_nb.tracking.slot_features import (
