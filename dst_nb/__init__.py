@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dst_nb.metrics.description import describe
     from dst_nb.metrics.overlap import ngram_overlap
     from dst_nb.metrics.scoring import compare, score
+    from dst_nb.models.checks import check
     from dst_nb.models.generator import Generator
     from dst_nb.models.tracker import Tracker
     from dst_nb.preprocessing.domains import relabel
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from dst_nb.studies.findings import claim
     from dst_nb.studies.results import Results
     from dst_nb.studies.study import Study
+    from dst_nb.synthesis.simulation import simulate
     from dst_nb.synthesis.splicing import synthesize
     from dst_nb.training.few_shot import cross_validate
     from dst_nb.training.generator import GeneratorRun, train_generator
@@ -55,6 +57,7 @@ __all__ = [
     "Tracker",
     "Turn",
     "bench",
+    "check",
     "claim",
     "compare",
     "copy_notebooks",
@@ -74,6 +77,7 @@ __all__ = [
     "save_corpus",
     "save_table",
     "score",
+    "simulate",
     "synthesize",
     "train",
     "train_generator",
@@ -94,6 +98,7 @@ _MODULES = {
     "Tracker": "models.tracker",
     "Turn": "core.dialogues",
     "bench": "studies.benchmark",
+    "check": "models.checks",
     "claim": "studies.findings",
     "compare": "metrics.scoring",
     "copy_notebooks": "studies.demo",
@@ -113,6 +118,7 @@ _MODULES = {
     "save_corpus": "data.jsonl",
     "save_table": "viz.tables",
     "score": "metrics.scoring",
+    "simulate": "synthesis.simulation",
     "synthesize": "synthesis.splicing",
     "train": "training.tracker",
     "train_generator": "training.generator",

@@ -36,6 +36,7 @@ _COMMANDS: list[Callable[..., None]] = [
     tracking.evaluate,
     tracking.track,
     tracking.score,
+    tracking.check,
     tracking.export,
     studying.synth,
     studying.overlap,
