@@ -9,7 +9,9 @@ from setuptools.command.build_py import build_py
 parser = ConfigParser()
 parser.read("settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
-lab, cluster, onnx = (settings[f"{extra}_requirements"].split() for extra in ("lab", "cluster", "onnx"))
+extras = {
+    extra: settings[f"{extra}_requirements"].split() for extra in ("lab", "cluster", "onnx", "llm", "dev")
+}
 
 
 class BuildWithNotebooks(build_py):
@@ -45,12 +47,7 @@ setup(
         ]
     },
     install_requires=settings["requirements"].split(),
-    extras_require={
-        "lab": lab,
-        "cluster": cluster,
-        "onnx": onnx,
-        "dev": lab + cluster + onnx + settings["dev_requirements"].split(),
-    },
+    extras_require=extras | {"dev": [package for packages in extras.values() for package in packages]},
     cmdclass={"build_py": BuildWithNotebooks},
     entry_points={"console_scripts": settings["console_scripts"].split()},
 )

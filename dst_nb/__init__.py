@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dst_nb.core.dialogues import Corpus, Dialogue, Turn
     from dst_nb.core.errors import DstError, DstWarning
+    from dst_nb.core.llm import LLM
     from dst_nb.studies.demo import copy_notebooks
     from dst_nb.data.corpora import load_corpus
     from dst_nb.data.jsonl import save_corpus
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from dst_nb.viz.widgets import explore_curves, explore_errors
 
 __all__ = [
+    "LLM",
     "Callback",
     "Corpus",
     "Dialogue",
@@ -91,6 +93,7 @@ _MODULES = {
     "DstWarning": "core.errors",
     "Generator": "models.generator",
     "GeneratorRun": "training.generator",
+    "LLM": "core.llm",
     "Results": "studies.results",
     "Run": "training.tracker",
     "Schema": "preprocessing.schema",

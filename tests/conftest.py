@@ -3,7 +3,9 @@ import os
 import socket
 import warnings
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from hypothesis import settings
@@ -162,3 +164,45 @@ def trackers(trained):
     """A tracker of each network. The schema network is the shipped starter."""
     slots = {"pet": {"values": ["dog", "cat"], "closed": True}, "owner": {}, "time": {"type": "time"}}
     return {"trippy": trained.tracker, "schema": dst.Tracker.zero_shot({"slots": slots})}
+
+
+@pytest.fixture
+def llm_server(tmp_path, monkeypatch):
+    """Starts a stand-in for a chat server on loopback, whose `answer` takes a request's prompt and body.
+
+    It gives the reply's text, or a status and a body. The server has its `url` and the `requests` so far.
+    """
+    monkeypatch.setenv("DST_NB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("OPENAI_API_KEY", "key-of-the-test")
+    servers = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.server.requests.append(body | {"key": self.headers["Authorization"]})
+            answer = self.server.answer(body["messages"][0]["content"], body)
+            if isinstance(answer, str):
+                choice = {"message": {"role": "assistant", "content": answer}, "finish_reason": "stop"}
+                answer = 200, {"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 3}}
+            status, content = answer
+            self.send_response(status)
+            self.send_header("Content-Type", "text/html" if isinstance(content, str) else "application/json")
+            self.send_header("retry-after-ms", "1")
+            self.end_headers()
+            self.wfile.write((content if isinstance(content, str) else json.dumps(content)).encode())
+
+        def log_message(self, *arguments):
+            pass
+
+    def start(answer):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.answer, server.requests = answer, []
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()

@@ -256,6 +256,12 @@ class Corpus:
         if others := [split for split in splits if split not in SPLITS]:
             raise unknown("split", others[0], SPLITS)
         self.splits = {split: found for split in SPLITS if (found := list(splits.get(split, ())))}
+        for split in self.splits.keys() - {"train"}:
+            if generated := [each.id for each in self.splits[split] if each.labelled_by]:
+                raise DstError(
+                    f"The {split} split of {name} has labels made by a program: {listing(generated, 3)}. "
+                    "Move those dialogues to train, or confirm their labels with `dst.label`."
+                )
         self.name = name
         self.source: str | None = None
         self.encoding = "utf-8-sig"

@@ -19,7 +19,7 @@ import pandas as pd
 import pooch
 import regex
 
-from ..core.dialogues import SPLITS, Corpus, labelled_part, no_cycle_collection, text_of
+from ..core.dialogues import SPLITS, Corpus, labelled_part, no_cycle_collection, real_part, text_of
 from ..core.errors import DstError, listing, unknown
 from ..core.files import PathLike, cache_folder
 from .chats import layout_of, read_any_records
@@ -378,14 +378,14 @@ def with_dev(corpus: Corpus) -> Corpus:
     "The corpus as it is if it has a dev split, and otherwise a copy with one taken from train."
     if "dev" in corpus:
         return corpus
-    texts = sorted({text_of(dialogue) for dialogue in labelled_part(corpus["train"])})
+    texts = sorted({text_of(dialogue) for dialogue in real_part(labelled_part(corpus["train"]))})
     if len(texts) < 2:
         raise DstError(
             f"The dev split of {corpus.name} is empty, and one training dialogue cannot be shared out. "
             "Add more dialogues."
         )
     held_out = set(Random(0).sample(texts, ceil(DEV_SHARE * len(texts))))
-    dev = [dialogue for dialogue in corpus["train"] if text_of(dialogue) in held_out]
+    dev = [dialogue for dialogue in real_part(corpus["train"]) if text_of(dialogue) in held_out]
     train = [dialogue for dialogue in corpus["train"] if text_of(dialogue) not in held_out]
     divided = copy(corpus)
     divided.splits = Corpus(corpus.splits | {"train": train, "dev": dev}).splits

@@ -130,12 +130,16 @@ class Conversation:
         index = len(self._steps) - 1
         # Assigning past the tracked turns also drops one that an interrupt left half done.
         self._turns[index:] = [turn]
-        self._tokenised[index:] = self._featuriser.tokenise([turn])
+        self._track(index)
+        return self.state
+
+    def _track(self, index: int) -> None:
+        done = min(index, len(self._tokenised))  # a resumed conversation has its earlier turns to do too
+        self._tokenised[done:] = self._featuriser.tokenise(self._turns[done:])
         if self._featuriser.is_cut(self._tokenised[index]):
             warn_of_cuts([f"turn {index}"], self._predictor.settings.max_length)
         (windows,) = encode_turns(self._predictor, [self._featuriser.turn(self._tokenised, index)])
         advance(self._predictor, [(self._tracked, windows)])
-        return self.state
 
     @property
     def state(self) -> State:
@@ -189,7 +193,6 @@ def resumed(chat: Conversation, text: str | bytes) -> Conversation:
     "A new conversation, brought to where a saved one stood."
     saved = _read(text, chat._schema)
     chat._turns += [Turn(turn.system, turn.user, informed=turn.informed) for turn in saved.turns]
-    chat._tokenised += chat._featuriser.tokenise(chat._turns)
     chat._steps += [Step({}, Memory(turn.state or {}), {}) for turn in saved.turns]
     chat._steps[-1] = Step({}, saved.memory, {slot: saved.raw.get(slot, 1.0) for slot in chat._schema.slots})
     return chat

@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['NO_TARGET', 'KEPT_DONTCARE', 'NO_UPDATE', 'Target', 'make_target', 'TurnExample', 'window_targets', 'kept_targets',
-           'with_history_targets', 'turn_windows', 'turn_examples', 'hide_values', 'TrainingExamples']
+           'with_history_targets', 'turn_windows', 'turn_examples', 'hide_values', 'one_pass', 'TrainingExamples']
 
 # %% ../../nbs/api/tracking/03_examples.ipynb #6c2b8474
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import ceil
 from random import Random
 from typing import NamedTuple
 
@@ -149,6 +150,14 @@ def hide_values(example: TurnExample, rate: float, unknown_id: int, random: Rand
                 ids[position] = unknown_id
     return replace(example, input=replace(example.input, ids=ids))
 
+# %% ../../nbs/api/tracking/03_examples.ipynb #aab74644
+def one_pass(dialogues: Sequence[Dialogue]) -> list[int]:
+    "The numbers of the dialogues in a pass. Real ones repeat until they are at least a third of its turns."
+    real = [number for number, each in enumerate(dialogues) if not each.labelled_by]
+    real_turns = sum(len(dialogues[number].turns) for number in real)
+    generated_turns = sum(len(each.turns) for each in dialogues) - real_turns
+    return [*range(len(dialogues)), *real * (ceil(generated_turns / (2 * real_turns or 1)) - 1)]
+
 # %% ../../nbs/api/tracking/03_examples.ipynb #efdd179e
 @dataclass
 class TrainingExamples:
@@ -180,14 +189,15 @@ class TrainingExamples:
         return dialogue
 
     def __call__(self, random: Random) -> list[TurnExample]:
-        varied = [self._vary(dialogue, random) for dialogue in self.dialogues]
-        changed = {number: new for number, new in enumerate(varied) if new is not self.dialogues[number]}
+        numbers = one_pass(self.dialogues)
+        varied = [self._vary(self.dialogues[number], random) for number in numbers]
+        changed = {at: new for at, new in enumerate(varied) if new is not self.dialogues[numbers[at]]}
         made = self.make(self.featuriser, self.schema, list(changed.values()))
         fresh = dict(zip(changed, made, strict=True))
         examples = [
             windows[0] if len(windows) == 1 else random.choice(windows)
-            for number, plain in enumerate(self._plain)
-            for windows in fresh.get(number, plain)
+            for at, number in enumerate(numbers)
+            for windows in fresh.get(at, self._plain[number])
         ]
         if not self.slot_value_dropout:
             return examples

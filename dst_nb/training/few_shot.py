@@ -19,17 +19,19 @@ from typing import Any
 
 import pandas as pd
 
-from ..core.dialogues import Corpus, Dialogue, is_labelled, labelled_part, sample_of, text_of
+from ..core.dialogues import Corpus, Dialogue, is_labelled, labelled_part, real_part, sample_of, text_of
 from ..core.display import process_count, say
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike
 from ..core.run_folder import RunFolder
 from ..data.corpora import SOURCES, load_corpus
-from ..data.reading import Member
+from ..data.reading import Member, Reading
+from ..data.scripts import WRITTEN
 from ..metrics.predictions import read_predictions, save_predictions
 from ..metrics.scores import Scores, score_predictions
 from ..preprocessing.domains import label_of
 from ..synthesis.splicing import in_regime
+from ..synthesis.writing import checked_dialogues
 from dst_nb.training.settings import (
     NAMED_SAMPLES,
     SchemaSettings,
@@ -79,10 +81,16 @@ def _sampled(corpus: Corpus, count: int, seed: int) -> list[Dialogue]:
     return [dialogues[number] for number in sorted(order[:count])]
 
 
-def training_dialogues(corpus: Corpus, settings: TrainingSettings, labelled: bool = True) -> list[Dialogue]:
-    "The dialogues to learn from, which may have to be `labelled`."
-    if labelled:
-        corpus = Corpus({"train": labelled_part(corpus["train"])}, corpus.name)
+def _real_dialogues(corpus: Corpus, settings: TrainingSettings, labelled: bool) -> list[Dialogue]:
+    real = real_part(labelled_part(corpus["train"]) if labelled else corpus["train"])
+    if not real:
+        if settings.train_ids or settings.train_dialogues or settings.regime:
+            raise DstError(
+                f"A program labelled all training dialogues of {corpus.name}, and train_dialogues, train_ids "
+                "and regime choose among real ones. Leave them out."
+            )
+        return []
+    corpus = Corpus({"train": real}, corpus.name)
     if settings.train_ids:
         chosen = _with_ids(corpus, listed_ids(settings.train_ids, settings.seed))
     elif settings.train_dialogues:
@@ -100,6 +108,21 @@ def training_dialogues(corpus: Corpus, settings: TrainingSettings, labelled: boo
         seed=settings.synth_seed,
     )
 
+# %% ../../nbs/api/training/05_few_shot.ipynb #460060bb
+def training_dialogues(corpus: Corpus, settings: TrainingSettings, labelled: bool = True) -> list[Dialogue]:
+    "The dialogues to learn from, which may have to be `labelled`."
+    real = _real_dialogues(corpus, settings, labelled)
+    generated = [each for each in corpus["train"] if each.labelled_by]
+    if written := [each for each in generated if each.labelled_by == WRITTEN]:
+        reading = Reading()
+        schema = settings.given_schema() if isinstance(settings, SchemaSettings) else None
+        generated = [each for each in generated if each.labelled_by != WRITTEN]
+        generated += checked_dialogues(written, schema, real, reading)
+        reading.report(corpus.name)
+        if not real and not generated:
+            raise DstError(f"No dialogue of {corpus.name} passed the checks. Was it written for this schema?")
+    return real + generated
+
 # %% ../../nbs/api/training/05_few_shot.ipynb #fc972b72
 ENOUGH_FOR_DEV = 200
 
@@ -109,10 +132,11 @@ def uses_dev(corpus: Corpus, settings: TrainingSettings, labelled: bool = True) 
     if settings.use_dev == "no" or (settings.train_ids and "dev" not in corpus):
         return False
     if settings.use_dev == "yes":
-        return True
+        training = labelled_part(corpus["train"])
+        real = real_part(training)  # only these can be held out
+        return "dev" in corpus or len(real) == len(training) or len(real) > 1
     return (
-        len(training_dialogues(corpus, settings.model_copy(update={"regime": None}), labelled))
-        >= ENOUGH_FOR_DEV
+        len(_real_dialogues(corpus, settings.model_copy(update={"regime": None}), labelled)) >= ENOUGH_FOR_DEV
     )
 
 # %% ../../nbs/api/training/05_few_shot.ipynb #b826bbc6
@@ -215,7 +239,8 @@ def cross_validate(
     if RunFolder(folder).record.exists():
         raise DstError(f"{folder} holds a single run. Choose another `out` folder for the folds.")
     loaded = load_corpus(corpus, slots=checked(SchemaSettings, {"schema": settings.get("schema")}).slots())
-    parts = make_folds(loaded.labelled("train"), folds)
+    parts = make_folds(real_part(loaded.labelled("train")), folds)
+    generated = [each for each in loaded["train"] if each.labelled_by]
     predictions = []
     schema = None
     slots: dict[str, None] = {}
@@ -223,7 +248,7 @@ def cross_validate(
         if progress:
             say(f"Fold {number} of {folds}")
         others = [dialogue for part in parts if part is not held_out for dialogue in part]
-        own = Corpus(loaded.splits | {"train": others, "test": held_out}, loaded.name)
+        own = Corpus(loaded.splits | {"train": others + generated, "test": held_out}, loaded.name)
         run = train(
             own, out=folder / f"fold-{number}", preset=preset, progress=progress, restart=restart, **settings
         )
@@ -232,6 +257,6 @@ def cross_validate(
         slots |= dict.fromkeys(run.tracker.slots)
         schema = run.tracker.schema
     save_predictions(predictions, folder / "predictions.jsonl")
-    by_id = {dialogue.id: dialogue for dialogue in loaded["train"]}
+    by_id = {dialogue.id: dialogue for dialogue in real_part(loaded["train"])}
     title = f"{loaded.name}, {folds}-fold cross-validation"
     return score_predictions(predictions, list(slots), title, dialogues=by_id, schema=schema)

@@ -10,6 +10,7 @@ __all__ = ['Rows', 'KINDS', 'RunSpec', 'Training', 'Evaluation', 'InStudies', 'M
 import hashlib
 import platform
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -221,7 +222,7 @@ def encoder_digest(name: str | None) -> str | None:
 
 # %% ../../nbs/api/training/06_kinds.ipynb #f6d6c1c9
 def _corpus_record(given: Corpus, corpus: Corpus, training: list[Dialogue]) -> dict[str, Any]:
-    record = {
+    record: dict[str, Any] = {
         "name": corpus.name,
         "source": corpus.source,
         "encoding": corpus.encoding,
@@ -232,6 +233,8 @@ def _corpus_record(given: Corpus, corpus: Corpus, training: list[Dialogue]) -> d
         "splits": {split: fingerprint(corpus[split]) for split in corpus},
         "trained_on": {"dialogues": len(training), "turns": sum(len(each.turns) for each in training)},
     }
+    if generated := Counter(each.labelled_by for each in training if each.labelled_by):
+        record["trained_on"] |= {"dialogues": len(training) - generated.total(), "generated": dict(generated)}
     if corpus is given:
         return record
     warn(

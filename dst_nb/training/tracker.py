@@ -35,6 +35,7 @@ from dst_nb.preprocessing.schema import (
     with_converted_labels,
     without_private_values,
 )
+from ..tracking.examples import one_pass
 from ..tracking.settings import using_device
 from .few_shot import training_strength, with_strength
 from .kinds import Evaluation, ModelKind, RunSpec, Training
@@ -133,7 +134,7 @@ def new_trainer(
         act_dropout=settings.act_dropout,
         slot_value_dropout=settings.slot_value_dropout,
     )
-    turns = sum(len(dialogue.turns) for dialogue in dialogues)
+    turns = sum(len(dialogues[number].turns) for number in one_pass(dialogues))
     stream = Stream(
         "tracker", turns, settings.batch_size, settings.seed, examples, network.loss, summed=settings.sum_loss
     )

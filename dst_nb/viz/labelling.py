@@ -20,7 +20,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..core.dialogues import Corpus, Dialogue, State, fingerprint, is_labelled, sample_of, text_of
+from dst_nb.core.dialogues import (
+    Corpus,
+    Dialogue,
+    State,
+    fingerprint,
+    is_labelled,
+    real_part,
+    sample_of,
+    text_of,
+)
 from ..core.errors import DstError
 from ..core.files import file_stamp, read_record, write_lines, write_record
 from ..core.migrations import FORMAT_VERSION, migrate_labelling
@@ -29,7 +38,7 @@ from ..data.jsonl import dialogue_record, read_records
 from ..data.reading import Member, Reading, json_lines, located, make_state
 from ..metrics.predictions import Prediction
 from ..metrics.scores import score_predictions
-from ..models.tracker import Tracker
+from ..models.tracker import PromptedTracker, Tracker
 from ..preprocessing.schema import Schema
 from ..tracking.conversation import checked_value
 from ..training.tracker import train
@@ -60,7 +69,8 @@ class Entry:
     def labelled(self, schema: Schema) -> Dialogue | None:
         "The dialogue with its states, if they are labels for this schema."
         is_label = self.states is not None and self.checked.issuperset(schema.slots)
-        return with_states(self.source, self.states) if is_label else None
+        source = replace(self.source, labelled_by="") if self.confirmed else self.source
+        return with_states(source, self.states) if is_label else None
 
 
 def with_states(dialogue: Dialogue, states: Sequence[State] | None) -> Dialogue:
@@ -258,7 +268,7 @@ def hold_out(
     training: list[Dialogue], dev: list[Dialogue], seen: set[str]
 ) -> tuple[list[Dialogue], list[Dialogue]]:
     "The dialogues to train on and those to compare on, whose digests are not among those `seen` before."
-    unseen = [each for each in dev or training if _digest(text_of(each)) not in seen]
+    unseen = [each for each in dev or real_part(training) if _digest(text_of(each)) not in seen]
     held = sample_of(unseen, 50 if dev else min(len(training) // 5, 20))
     texts = {text_of(each) for each in held}
     rest = [each for each in training if text_of(each) not in texts]
@@ -359,7 +369,8 @@ class Queue:
         if not stages:
             return next((key for key in self.skipped if key not in self.file.done), None)
         stage = min(stages.values())
-        keys = [key for key in stages if stages[key] == stage][:300]
+        most = 4 if isinstance(self.suggester.tracker, PromptedTracker) else 300  # its every turn is paid for
+        keys = [key for key in stages if stages[key] == stage][:most]
         if stage == 0:
             return keys[0]
         self.predict(keys)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from dst_nb.core.dialogues import slots_of
 from dst_nb.preprocessing.labels import Labeller
 from dst_nb.preprocessing.schema import LabelRules, declared_schema, disallowed_labels, with_converted_labels
-from dst_nb.synthesis.services import services, from_template
+from dst_nb.synthesis.services import from_template, services
 from dst_nb.tracking.slot_features import remembering_labels
 from dst_nb.training.pretraining import view
 
