@@ -73,7 +73,7 @@ def fill(wording: str, gaps: Mapping[str, Said]) -> Said:
     text = ""
     places = []
     for number, piece in enumerate(regex.split(r"\{(\w+)\}", wording)):
-        said = gaps[piece] if number % 2 else Said(piece)
+        said = gaps[piece] if number % 2 else Said(piece.removeprefix(".") if text.endswith(".") else piece)
         places += [(slot, len(text) + start, len(text) + end) for slot, start, end in said.places]
         text += said.text
     return Said(text, tuple(places))

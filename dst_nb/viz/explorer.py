@@ -7,8 +7,10 @@ __all__ = ['Explorer', 'pairs_html', 'save_dialogue', 'explore_synthetic']
 
 # %% ../../nbs/api/viz/11_explorer.ipynb #2a2c387e
 import json
+import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
@@ -17,13 +19,17 @@ from typing import Any
 import regex
 
 from ..core.dialogues import Corpus, Dialogue
-from ..core.errors import DstError
+from ..core.errors import DstError, DstWarning
 from ..core.files import PathLike, atomic, write_lines
 from ..data.corpora import load_corpus
 from ..data.jsonl import dialogue_record
 from ..preprocessing.domains import Pair, openings, pair_distance
+from ..preprocessing.schema import Schema
+from ..preprocessing.schema_files import SchemaSource
+from ..synthesis.moves import MOVES
+from ..synthesis.simulation import Examples, move_weights, numbered, phrasebook, training_examples
 from ..synthesis.splicing import Part, Pool, Recipe, make_recipe
-from .chat import chat_figure, chat_html
+from .chat import chat_figure, chat_html, moves_html
 from .widgets import TEMPLATES, ipywidgets, panel
 
 # %% ../../nbs/api/viz/11_explorer.ipynb #e30b502c
@@ -151,13 +157,9 @@ def _stepping(slider: Any) -> list[Any]:
     return [button("Previous", -1), button("Next", 1)]
 
 
-def explore_synthetic(corpus: Corpus | PathLike, *, folder: PathLike = "saved") -> Any:
-    """A widget with sliders for the settings of `synthesize`, and one of the dialogues that it would make.
-
-    Its buttons save that dialogue in `folder`.
-    """
+def _explore_splices(corpus: Corpus, folder: PathLike) -> Any:
     widgets = ipywidgets()
-    explorer = Explorer(load_corpus(corpus))
+    explorer = Explorer(corpus)
     domains = sorted(explorer.pool.by_domain)
     pairs = [(f"{old} \u2192 {new}", (old, new)) for old in domains for new in domains]
     look = {"style": {"description_width": "95px"}, "layout": {"width": "320px"}}
@@ -197,3 +199,69 @@ def explore_synthetic(corpus: Corpus | PathLike, *, folder: PathLike = "saved") 
     buttons = widgets.HBox([*_stepping(number), *_saving(folder, on_show)], layout=wrap | {"width": "100%"})
     rows = [widgets.HBox([*controls, buttons], layout=wrap), widgets.HBox([chat, chart], layout=wrap)]
     return panel(rows, lambda: f"{chat.value}<br>{chart.value}")
+
+# %% ../../nbs/api/viz/11_explorer.ipynb #183b7cfd
+def _explore_moves(schema: Schema, examples: Examples) -> Any:
+    widgets = ipywidgets()
+    training = training_examples(examples)
+    books = {0: phrasebook(schema, training, 0)}
+    look = {"style": {"description_width": "110px"}, "layout": {"width": "320px"}}
+    sliders = [
+        widgets.IntSlider(move.weight, min=0, max=10, description=name, tooltip=move.description, **look)
+        for name, move in MOVES.items()
+    ]
+    seed = widgets.IntSlider(0, min=0, max=99, description="seed", **look)
+    number = widgets.IntSlider(1, min=1, max=200, description="dialogue", **look)
+    call = widgets.HTML()
+    chat = widgets.HTML(layout={"max_width": "640px"})
+
+    def show(change: Any = None) -> None:
+        moves = {
+            each.description: each.value for each in sliders if each.value != MOVES[each.description].weight
+        }
+        arguments = ["schema", *["examples"] * bool(training), f"seed={seed.value}", f"moves={moves}"]
+        call.value = f"<code>dst.simulate({', '.join(arguments)})</code>"
+        if seed.value not in books:
+            with warnings.catch_warnings(action="ignore", category=DstWarning):  # seed 0 has given it
+                books[seed.value] = phrasebook(schema, training, seed.value)
+        try:
+            chat.value = moves_html(
+                *numbered(books[seed.value], move_weights(moves), seed.value, number.value - 1)
+            )
+        except DstError as error:
+            chat.value = str(error)
+
+    controls = [*sliders, seed, number]
+    for control in controls:
+        control.observe(show, "value")
+    show()
+    rows = [widgets.HBox([*controls, *_stepping(number)], layout={"flex_flow": "row wrap"}), call, chat]
+    return panel(rows, lambda: chat.value)
+
+# %% ../../nbs/api/viz/11_explorer.ipynb #bdb97a83
+def _corpus_or_schema(source: Any) -> Corpus | Schema:
+    if isinstance(source, Schema | type | list) or str(source).lower().endswith(".toml"):
+        return Schema.load(source)
+    try:
+        return load_corpus(source)
+    except DstError:
+        if isinstance(source, Mapping) or str(source).lower().endswith(".json"):
+            with suppress(DstError):
+                return Schema.load(source)
+        raise
+
+
+def explore_synthetic(
+    corpus: Corpus | Schema | SchemaSource, *, folder: PathLike = "saved", examples: Examples = None
+) -> Any:
+    """A widget with sliders for the settings of a synthesis, and one of the dialogues that it would make.
+
+    For a corpus that is `synthesize`, and buttons save the dialogue in `folder`.
+    For a schema it is `simulate`, which takes values from the `examples`.
+    """
+    source = _corpus_or_schema(corpus)
+    if isinstance(source, Schema):
+        return _explore_moves(source, examples)
+    if examples is not None:
+        raise DstError("`examples` go with a schema. For a corpus, leave them out.")
+    return _explore_splices(source, folder)

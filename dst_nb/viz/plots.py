@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['scores', 'differences', 'pooled', 'slot_accuracy', 'seen_and_unseen', 'unseen_values', 'training_curves',
            'loss_reduction', 'learning_curves', 'alpha_sweep', 'discriminator', 'by_domains', 'overlap',
-           'unseen_and_bleu', 'confidence']
+           'unseen_and_bleu', 'confidence', 'moves']
 
 # %% ../../nbs/api/viz/05_plots.ipynb #b791423a
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
 from matplotlib.axes import Axes
+from scipy import stats
 
 from ..core.display import PALETTE
 from ..metrics.scores import Scores
@@ -43,6 +45,22 @@ def confidence(scores: Scores, of: str = "state", *, ax: Sequence[Axes] | None =
         right.set(xlabel=f"{cases} kept (%)", ylabel="right among those kept (%)", xlim=(0, 110))
         right.set_yticks([tick for tick in right.get_yticks() if 0 <= tick <= 100])
         right.set_title(style.plain(f"Measured on {scores.title[-40:]}"))
+    return figure
+
+# %% ../../nbs/api/viz/05_plots.ipynb #bafa48cb
+def moves(table: pd.DataFrame, *, ax: Axes | None = None) -> Any:
+    "How often a tracker gets each move right. Takes the table of `check`."
+    rows = table[table["cases"] > 0].sort_values("accuracy", kind="stable")
+    counts = list(zip(rows["right"], rows["cases"], strict=True))
+    names = [f"{move} ({right}/{cases})" for move, (right, cases) in zip(rows.index, counts, strict=True)]
+    ends = [stats.binomtest(*each).proportion_ci(method="wilson") for each in counts]
+    with style.canvas(ax, size=(6.5, 4.2)) as (figure, (axes,)):
+        axes.barh(names, rows["accuracy"], color=PALETTE[0])
+        axes.hlines(
+            names, [100 * each.low for each in ends], [100 * each.high for each in ends], color="0.15"
+        )
+        axes.set(xlabel="cases that are right (%), with 95% interval", ylabel="move", xlim=(0, 100))
+        axes.set_title("Measured on simulated turns")
     return figure
 
 # %% ../../nbs/api/viz/05_plots.ipynb #a4466fbf

@@ -10,6 +10,7 @@ import base64
 import io
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,12 @@ import matplotlib as mpl
 import pandas as pd
 import regex
 
-from ..core.errors import DstError, listing, warn
+from ..core.errors import CannotWrite, DstError, listing, warn
 from ..core.files import PathLike, atomic, write_lines
 from ..core.run_folder import RunFolder, StaleEvaluation
 from ..metrics.scores import Scores
 from ..metrics.scoring import score
+from ..models.checks import check
 from ..studies.comparison import main_metric, published_table, scored_metric
 from ..studies.findings import footnotes
 from ..studies.results import Results, run_folders
@@ -187,6 +189,25 @@ _SECTIONS = {
     "Sources": _sources,
 }
 
+# %% ../../nbs/api/viz/10_report.ipynb #4fe20ee6
+def _moves(folder: Path) -> Iterator[Item]:
+    run = RunFolder(folder)
+    model = run.model / "tracker.json"
+    saved = run.scores("moves").with_suffix(".csv")
+    if not model.is_file():
+        return
+    if saved.is_file() and saved.stat().st_mtime_ns > model.stat().st_mtime_ns:
+        table = pd.read_csv(saved, index_col="move")
+    else:
+        try:
+            table = check(folder)
+        except DstError as error:
+            yield f"The tracker could not be checked. {error}"
+            return
+        with suppress(CannotWrite):  # it only saves time
+            write_lines(saved, table.to_csv().splitlines())
+    yield "Accuracy by move", table
+
 # %% ../../nbs/api/viz/10_report.ipynb #eec398e5
 def _stale(folders: Mapping[str, Path], splits: Iterable[str]) -> list[tuple[str, str]]:
     "The run and the split of each stale evaluation."
@@ -271,6 +292,8 @@ _CAPTIONS = {
     "Learning curves": "The same scores, against the number of dialogues that a run learnt from.",
     "Slot accuracy": "Means over all slots, and over those with at least 30% of unseen values.",
     "Accuracy by slot": "The slots with the most unseen values come first.",
+    "Accuracy by move": "Simulated English turns on the tracker's own slots, in percent. The last column is "
+    "the share of refused offers that it stored all the same.",
     "Seen and unseen": "How often a value is found, if training had it and if it did not.",
     "Each unseen value": "The commonest test values that training lacks. One hard value can move a score.",
     "Training curves": "A line is the mean over seeds, and its band one standard deviation.",
@@ -460,6 +483,7 @@ def _page(results: Results, folder: Path, export: Path | None) -> str:
     if folder in current.values():
         opening += _all_scores(score(folder, split=split), split)
     items = {"": iter(opening)} | {heading: section(results) for heading, section in _SECTIONS.items()}
+    items["Moves"] = _moves(folder)
     sections = {heading: [_block(item, export) for item in items[heading]] for heading in items}
     runs = results.runs[results.runs["run"].isin(list(current))]
     mistakes = ""

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import dst_nb as dst
+from dst_nb.synthesis.moves import MOVES
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*joints have no topic change")
 
@@ -26,3 +27,21 @@ def test_a_saved_dialogue_records_its_settings(demo, tmp_path):
     with Image.open(path.with_suffix(".png")) as picture:
         assert "percent_copy=35.0 seed=7" in picture.info["Title"]
     assert b"percent_copy=35.0 seed=7" in path.with_suffix(".pdf").read_bytes()
+
+
+SLOTS = {"wood": {"values": ["<b>oak</b>", "<b>elm</b>"], "closed": True}}
+JSON_SCHEMA = {"type": "object", "properties": {"wood": {"enum": SLOTS["wood"]["values"]}}}
+
+
+@pytest.mark.parametrize("content", [{"slots": SLOTS}, JSON_SCHEMA])
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_schema_gets_a_slider_for_each_move(tmp_path, content, as_file):
+    (tmp_path / "wood.json").write_text(json.dumps(content))
+    controls, _, chat = dst.explore_synthetic(tmp_path / "wood.json" if as_file else content).children
+    by_name = {each.description: each for each in controls.children}
+    for name in MOVES:
+        by_name[name].value = 0
+    assert "Raise at least one" in chat.value
+    by_name["accept"].value = 1
+    by_name["seed"].value = 3
+    assert ">accept<" in chat.value and "wood = &lt;b&gt;" in chat.value and "moves-3-0" in chat.value

@@ -268,3 +268,19 @@ def test_a_folder_of_runs_has_a_report_too(awkward, tmp_path):
     assert "not yet scored on test: 1" in page and "Pooled comparisons" not in headings(page)
     with pytest.raises(dst.DstError, match="holds no study"):
         dst.report(tmp_path / name / "model")
+
+
+def test_a_runs_report_checks_its_tracker_once_for_each_model(run, monkeypatch):
+    def section():
+        return page_of(run.path).partition("<h2>Moves</h2>")[2].partition("<h2")[0]
+
+    first = section()
+    assert "correct_later" in first
+
+    def cannot_load(folder):
+        raise dst.DstError("Its weights are missing.")
+
+    monkeypatch.setattr("dst_nb.viz.report.check", cannot_load)
+    assert section() == first
+    (run.path / "model" / "tracker.json").touch()
+    assert "Its weights are missing." in section()
