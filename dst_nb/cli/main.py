@@ -31,6 +31,7 @@ _COMMANDS: list[Callable[..., None]] = [
     tracking.data,
     tracking.zero_shot,
     writing.simulate,
+    writing.annotate,
     tracking.train,
     tracking.cross_validate,
     tracking.evaluate,

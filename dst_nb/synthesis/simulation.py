@@ -14,11 +14,13 @@ from random import Random
 from ..core.dialogues import Corpus, Dialogue
 from ..core.errors import DstError, listing, unknown, warn
 from ..core.files import PathLike
+from ..core.llm import LLM, checked_llm
 from ..data.corpora import load_corpus
 from ..preprocessing.schema import LabelRules, Schema, learn_schema
 from ..preprocessing.schema_files import SchemaSource
 from .moves import MOVES, Phrasebook, compose
 from .slot_words import slot_words
+from .writing import write_dialogues
 
 # %% ../../nbs/api/synthesis/06_simulation.ipynb #1e5b3173
 Examples = Corpus | PathLike | Sequence[Dialogue] | None
@@ -83,15 +85,22 @@ def simulate(
     seed: int = 0,
     *,
     moves: Mapping[str, float] | None = None,
+    llm: LLM | None = None,
 ) -> Corpus:
     """A corpus of labelled dialogues about the slots of `schema`, composed from model-written wordings.
 
     The training split of `examples` adds values. `moves` changes weights, as in {"refuse": 3}.
+    With `llm`, that model writes the dialogues instead, and is shown up to ten examples with their private
+    values masked.
     """
     check_count("dialogues", dialogues, 1)
     check_count("seed", seed, 0)
     schema = Schema.load(schema)
     training = training_examples(examples)
+    if llm is not None:
+        if moves is not None:
+            raise DstError("`moves` weighs the built-in wordings, and has no effect on an LLM. Leave it out.")
+        return write_dialogues(schema, checked_llm(llm), training, int(dialogues), int(seed))
     weights = move_weights(moves)
     book = phrasebook(schema, training, seed)
     return Corpus(
