@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -62,3 +63,9 @@ def test_the_command_prints_the_table_of_a_saved_tracker(trackers, cli, tmp_path
     assert cli("check", "nowhere")[0] == 2
     with pytest.raises(dst.DstError, match="whole number"):
         dst.check(trackers["schema"], cases=0)
+
+
+def test_an_exported_tracker_is_checked_like_any_other():
+    exported = Path(__file__).parents[1] / "release" / "37ea89b" / "stored" / "few_shot-export"
+    table = dst.check(exported, cases=3)
+    assert list(table.index) == list(MOVES) and table.loc["answer", "cases"] == 3
