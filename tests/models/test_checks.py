@@ -69,3 +69,11 @@ def test_an_exported_tracker_is_checked_like_any_other():
     exported = Path(__file__).parents[1] / "release" / "37ea89b" / "stored" / "few_shot-export"
     table = dst.check(exported, cases=3)
     assert list(table.index) == list(MOVES) and table.loc["answer", "cases"] == 3
+
+
+@pytest.mark.filterwarnings("ignore::dst_nb.DstWarning")
+@pytest.mark.parametrize(("reply", "right"), [('{"wood": null, "day": null}', 2), ("I cannot say.", 0)])
+def test_a_prompted_tracker_gets_no_credit_for_an_unreadable_reply(llm_server, reply, right):
+    llm = dst.LLM("small", llm_server(lambda *_: reply).url)
+    table = dst.check(dst.Tracker.prompted(SCHEMA, llm), cases=2)
+    assert table.loc[["answer", "no_answer"], "right"].tolist() == [0, right]
