@@ -92,3 +92,10 @@ def test_labelling_asks_for_few_suggestions_at_a_time(tracker, tmp_path):
     key = queue.next()
     assert queue.predictions[key][0].predicted == {"pet": "cat"}
     assert len(queue.predictions) == 4
+
+
+def test_its_moves_can_be_checked(llm_server):
+    server = llm_server(lambda *_: "{}")
+    tracker = dst.Tracker.prompted({"slots": {"pet": SCHEMA["slots"]["pet"]}}, dst.LLM("small", server.url))
+    table = dst.check(tracker, cases=2)
+    assert len(table) > 5 and server.requests
