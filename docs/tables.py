@@ -175,6 +175,27 @@ def few_dialogues() -> list[Row]:
 
 
 @table
+def new_domains() -> list[Row]:
+    """Means over each source's domains, with no labels and with written dialogues."""
+    scores = pd.read_csv(STUDIES / "written.csv", dtype={"reply": str}).query("real == 0")
+    scores = scores.assign(trained=scores["reply"] != "none")
+    scores = scores[scores.groupby("domain")["trained"].transform("nunique") == 2]
+    rows: list[Row] = []
+    for prefix, name in (("star-", "STAR"), ("hr-", "HR-MultiWOZ"), ("parcel", "`parcel`")):
+        own = scores[scores["domain"].str.startswith(prefix)]
+        means = own.groupby("trained")[["jga", "slot_f1"]].mean().reindex([False, True])
+        rows.append(
+            {"Source": name, "Domains": own["domain"].nunique()}
+            | {
+                f"{title}, {training}": optional(score)
+                for column, title in (("jga", "JGA"), ("slot_f1", "Slot F1"))
+                for training, score in zip(("no labels", "written"), means[column], strict=True)
+            }
+        )
+    return rows
+
+
+@table
 def domain_left_out() -> list[Row]:
     """MultiWOZ's domains, each added by name alone."""
     scores = pd.read_csv(STUDIES / "domain_left_out.csv")
