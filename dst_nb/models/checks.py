@@ -72,7 +72,8 @@ def _outcome(name: str, turns: Sequence[Turn], predicted: Sequence[State]) -> di
 # %% ../../nbs/api/models/11_checks.ipynb #620ffd98
 def _summary(outcomes: pd.DataFrame) -> pd.DataFrame:
     by_move = outcomes[outcomes["counted"]].astype({"offer_taken": float}).groupby("move")
-    table = by_move.agg(cases=("right", "size"), right=("right", "sum")).reindex(list(MOVES), fill_value=0)
+    counts = {"cases": by_move.size(), "right": by_move["right"].sum()}
+    table = pd.DataFrame(counts).reindex(list(MOVES), fill_value=0)
     table["accuracy"] = 100 * table["right"] / table["cases"]
     table["offers_taken"] = 100 * by_move["offer_taken"].mean()
     return table.round(1)
