@@ -46,7 +46,9 @@ def test_every_link_and_path_in_the_copy_leads_somewhere(tmp_path):
             r'\]\((?!http)([\w./-]+)[#)]|\\"(\.\./[\w./-]+)\\"', page.read_text(encoding="utf-8")
         )
     ]
-    assert len(links) > 50 and [link for link in links if not link.exists()] == []
+    # A notebook may name the folder of a study that has no results yet.
+    missing = [link for link in links if not (link.exists() or link.with_suffix(".toml").exists())]
+    assert len(links) > 50 and missing == []
 
 
 def test_an_edited_notebook_is_never_replaced(cli, tmp_path):

@@ -141,9 +141,10 @@ def test_the_claims_follow_the_runs_that_are_finished(run_with, tmp_path, monkey
     runs = pd.read_csv(shipped / "generator" / "runs.csv").query("regime == 'SNG+MUL' and alpha != 0.00001")
     joint = runs.assign(discriminator="joint").eval("test_bleu_mul = 12 + (alpha > 0) * (1 + seed / 99)")
     made_up_study(studies / "generator_joint", "generator", joint, finished)
-    runs = pd.read_csv(shipped / "ten_epochs" / "runs.csv").query("preset == 'default'")
+    runs = pd.read_csv(shipped / "baselines" / "runs.csv").query("preset == 'few-shot' and corpus == 'sim-m'")
+    runs = runs.assign(encoder="FacebookAI/roberta-base")
     made_up_study(
-        studies / "paper_baseline", "ten_epochs", runs, finished if status == "Held" else finished % 3
+        studies / "paper_baseline", "baselines", runs, finished if status == "Held" else finished % 3
     )
 
     text = "".join(run_with("alpha_sweep"))
