@@ -30,6 +30,7 @@ from dst_nb.models.hardware import (
     autocast,
     choose_attention,
     first_line,
+    round_linear,
     seeded,
     uses_bf16,
 )
@@ -96,7 +97,7 @@ class Encoder(nn.Module):
         if uses_bf16(self.device, self.precision):
             for module in self.transformer.modules():
                 if isinstance(module, nn.Linear):
-                    module.bfloat16()
+                    round_linear(module)
 
 
 def collate(encoder: Encoder, inputs: Sequence[Input]) -> dict[str, Tensor]:

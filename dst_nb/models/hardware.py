@@ -4,9 +4,11 @@
 
 # %% auto #0
 __all__ = ['AUTO_PRECISION', 'first_line', 'choose_device', 'move_to', 'within_memory', 'timed', 'precision_on', 'uses_bf16',
-           'gpu_kernels', 'autocast', 'choose_attention', 'describe_hardware', 'batch_tokens', 'seeded', 'Dropout']
+           'gpu_kernels', 'autocast', 'choose_attention', 'describe_hardware', 'batch_tokens', 'seeded', 'Dropout',
+           'reusing_memory', 'round_linear']
 
 # %% ../../nbs/api/models/01_hardware.ipynb #e2be575b
+import ctypes
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -85,6 +87,10 @@ def _cpu_facts() -> dict[str, Any]:
     return {"avx512_bf16": getattr(torch.cpu, "_is_avx512_bf16_supported")()}  # noqa: B009
 
 
+def _cpu_has_bf16() -> bool:
+    return any(map(_cpu_facts().get, ("avx512_bf16", "amx_bf16")))
+
+
 AUTO_PRECISION: ContextVar[Any] = ContextVar("auto", default=None)  # a study fixes it for all its runs
 
 
@@ -98,8 +104,7 @@ def precision_on(device: torch.device, precision: Precision) -> Precision:
         if torch.cuda.is_bf16_supported(including_emulation=False):
             return "bf16"
         return "fp16" if torch.cuda.get_device_capability(device)[0] >= 7 else "fp32"
-    facts = _cpu_facts() if device.type == "cpu" else {}
-    return "bf16" if facts.get("avx512_bf16") or facts.get("amx_bf16") else "fp32"
+    return "bf16" if device.type == "cpu" and _cpu_has_bf16() else "fp32"
 
 # %% ../../nbs/api/models/01_hardware.ipynb #93cf40f2
 def uses_bf16(device: torch.device, precision: Precision) -> bool:
@@ -175,3 +180,49 @@ class Dropout(nn.Dropout):
         draws = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
         keep = draws.view(torch.int16)[: input.numel()].view(input.shape) >= int(self.p * 2**16) - 2**15
         return input * keep.to(input.dtype).mul_(1 / (1 - self.p))
+
+# %% ../../nbs/api/models/01_hardware.ipynb #1e58d52f
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    "A block in which glibc keeps freed memory for reuse. With another C library it does nothing."
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+    libc.mallopt(_MMAP_THRESHOLD, 2**31 - 1)
+    try:
+        yield
+    finally:  # the values that glibc reaches by itself once large blocks have been freed
+        libc.mallopt(_TRIM_THRESHOLD, 2**26)
+        libc.mallopt(_MMAP_THRESHOLD, 2**25)
+        libc.malloc_trim(0)
+
+# %% ../../nbs/api/models/01_hardware.ipynb #223cc9a9
+class _PackedLinear(nn.Linear):
+    _packed: Tensor | None = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.is_grad_enabled() or not self.weight.is_cpu or self.weight.dtype != torch.bfloat16:
+            self._packed = None  # the weights may be about to change
+            return super().forward(input)
+        if self._packed is None:
+            self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight)
+        multiply: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise
+        return multiply(input.bfloat16(), self._packed, self.bias, "none", [], "")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_packed": None}  # a packed matrix cannot be copied
+
+
+def round_linear(layer: nn.Linear) -> None:
+    "Round a layer's final weights to bf16. A CPU with bf16 also packs them, at their first use."
+    layer.bfloat16()
+    is_supported = getattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: False)
+    can_pack = layer.weight.is_cpu and _cpu_has_bf16() and is_supported()
+    if can_pack and type(layer) in (nn.Linear, _PackedLinear):  # another subclass has its own `forward`
+        layer.__class__ = _PackedLinear
+        vars(layer)["_packed"] = None

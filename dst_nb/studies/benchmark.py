@@ -32,7 +32,7 @@ from ..core.files import PathLike, cache_folder
 from ..data.corpora import in_data_folder, load_corpus
 from ..data.jsonl import save_corpus
 from ..models.encoder import Encoder
-from ..models.hardware import choose_device, describe_hardware, timed, uses_bf16
+from ..models.hardware import choose_device, describe_hardware, reusing_memory, timed, uses_bf16
 from ..models.tracker import Tracker
 from ..training.settings import TrackerRunSettings
 from ..training.tracker import TRACKER, new_model, new_trainer
@@ -66,6 +66,7 @@ def _evenly(numbers: Sequence[int], count: int) -> list[int]:
     return [numbers[int((place + 0.5) * len(numbers) / count)] for place in range(count)]
 
 
+@reusing_memory()  # as `Trainer.fit` does
 def _time_training(trainer: Trainer, seconds: float) -> tuple[float, float]:
     "Turns a second, and their mean number of real tokens."
     trainer.begin_phase()

@@ -24,7 +24,15 @@ from torch import Tensor, distributed, nn
 
 from ..core.display import process_count
 from ..core.errors import DstError
-from ..models.hardware import choose_device, gpu_kernels, move_to, precision_on, seeded, within_memory
+from dst_nb.models.hardware import (
+    choose_device,
+    gpu_kernels,
+    move_to,
+    precision_on,
+    reusing_memory,
+    seeded,
+    within_memory,
+)
 from ..tracking.settings import Precision, asked_device
 from .settings import TrainingSettings
 
@@ -302,6 +310,7 @@ class Trainer:
             self.processes.wait()  # all have read the checkpoint before it is replaced
             self._fit_phases()
 
+    @reusing_memory()
     def _fit_phases(self) -> None:
         self._started = time.monotonic() - self.state.seconds
         while self.state.phase < len(self.phases):

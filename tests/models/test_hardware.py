@@ -1,5 +1,8 @@
 """Devices and precisions, as far as a CPU can try them."""
 
+import platform
+
+import psutil
 import pytest
 import torch
 
@@ -55,3 +58,13 @@ def test_a_full_gpu_halves_a_batch_or_says_what_to_do(small_corpus, brief, tmp_p
     with pytest.raises(dst.DstError, match=r"out of memory\. Raise accumulation_steps"):
         dst.train(small_corpus, out=tmp_path / "full", **brief)
     assert dst.train(small_corpus, out=tmp_path / "full", accumulation_steps=8, **brief).result
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is told to keep memory")
+def test_freed_memory_is_kept_inside_the_block_and_returned_after_it():
+    before = psutil.Process().memory_info().rss
+    with hardware.reusing_memory():
+        bytearray(b"x") * 400_000_000
+        kept = psutil.Process().memory_info().rss
+    assert kept > before + 100e6
+    assert psutil.Process().memory_info().rss < kept - 300e6
