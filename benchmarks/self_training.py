@@ -47,7 +47,7 @@ def main() -> None:
     given = parser.parse_args()
     corpus, corrected = dst.load_corpus("multiwoz21-table"), dst.load_corpus(given.test24)
     real, logs = sample_and_logs(corpus, given.seed)
-    reply = dst.load_corpus(STUDIES / "written" / "multiwoz" / "reply.txt")["train"]
+    reply = dst.load_corpus(STUDIES / "written" / "multiwoz.txt")["train"]
     schema = study_schema()
 
     def train(written: list[dst.Dialogue], silver: list[dst.Dialogue]) -> dst.Tracker:

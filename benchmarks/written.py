@@ -60,9 +60,10 @@ def main() -> None:
         "--runs", type=Path, default=Path("runs/written"), help="holds a run until it is scored"
     )
     given = parser.parse_args()
-    names = given.only or sorted(file.stem for file in given.replies.glob("*.txt"))
+    replied = sorted(file.stem for file in given.replies.glob("*.txt"))
+    names = given.only or [name for name in replied if (given.domains / name).is_dir()]
     if not names:
-        parser.error(f"{given.replies} has no reply. Save each as NAME.txt.")
+        parser.error(f"{given.replies} has no reply for a domain in {given.domains}. Save each as NAME.txt.")
     given.runs.mkdir(parents=True, exist_ok=True)
     for seed, real, written, name in product(range(given.seeds), given.real, given.written, names):
         reply = given.replies / f"{name}.txt" if written == "yes" else None

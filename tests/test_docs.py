@@ -43,6 +43,12 @@ def test_the_readme_repeats_the_pooled_gain():
     )
 
 
+def test_the_readme_claims_no_more_speed_than_was_measured():
+    bench = json.loads((ROOT / "nbs" / "studies" / "bench.json").read_text(encoding="utf-8"))
+    (claimed,) = re.findall(r"over (\d+) times as fast", prose(ROOT / "README.md"))
+    assert int(claimed) < min(bench["train_speedup"], bench["evaluate_speedup"])
+
+
 def test_every_link_leads_to_a_file_and_a_heading():
     links = [
         (page, (page.parent / file if file else page), anchor)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from itertools import cycle, product
 from math import ceil
 from pathlib import PurePath
+from textwrap import fill
 from typing import Any
 
 import pandas as pd
@@ -263,7 +264,7 @@ def _draw_corpus(ax: Axes, runs: pd.DataFrame, metric: str) -> None:
     ax.set_xticks(sorted(sizes), [f"{size:,.0f}" for size in sorted(sizes)])
     ax.minorticks_off()
     simulated = " (simulated data)" if corpus == "demo" else ""
-    ax.set(xlabel="training dialogues", title=plain(f"Measured on {corpus}{simulated}"))
+    ax.set(xlabel="training dialogues", title=plain(fill(f"Measured on {corpus}{simulated}", 36)))
 
 
 def learning_curves(
