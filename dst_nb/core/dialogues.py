@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['State', 'Speaker', 'SPLITS', 'Span', 'Origin', 'Turn', 'Dialogue', 'slots_of', 'has_acts', 'is_labelled',
-           'labelled_part', 'real_part', 'without_acts', 'domain_of', 'text_of', 'fingerprint', 'sample_of',
-           'in_groups', 'Corpus', 'no_cycle_collection']
+           'labelled_part', 'real_part', 'checked_for', 'without_acts', 'domain_of', 'text_of', 'fingerprint',
+           'sample_of', 'in_groups', 'Corpus', 'no_cycle_collection']
 
 # %% ../../nbs/api/core/06_dialogues.ipynb #ce6e7a9b
 import gc
@@ -72,6 +72,7 @@ class Dialogue:
     turns: Sequence[Turn]
     closing: str = ""
     labelled_by: str = ""
+    checked: tuple[str, ...] = field(default=(), compare=False)  # if known, the slots that its labels cover
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "turns", tuple(self.turns))
@@ -117,6 +118,22 @@ def labelled_part(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
 def real_part(dialogues: Iterable[Dialogue]) -> list[Dialogue]:
     "The dialogues that no program has labelled."
     return [dialogue for dialogue in dialogues if not dialogue.labelled_by]
+
+
+def checked_for(dialogues: Sequence[Dialogue], slots: Iterable[str]) -> list[Dialogue]:
+    "The dialogues, with no labels on those that were labelled before one of the `slots` was added."
+    wanted = set(slots)
+    found = list(dialogues)
+    added: set[str] = set()
+    for number, each in enumerate(dialogues):
+        if each.checked and (missing := wanted.difference(each.checked)):
+            found[number] = replace(
+                each, turns=[replace(turn, state=None) for turn in each.turns], checked=()
+            )
+            added |= missing
+    if added:
+        warn(f"Dialogues count as unlabelled until checked in `dst.label` for: {listing(sorted(added))}.")
+    return found
 
 
 def without_acts(dialogue: Dialogue) -> Dialogue:
@@ -187,6 +204,8 @@ def _as_frame(splits: Mapping[str, list[Dialogue]], slots: list[str]) -> "pd.Dat
         for dialogue in dialogues:
             if dialogue.closing:
                 lost.add("closing")
+            if dialogue.checked and not set(slots) <= set(dialogue.checked):
+                lost.add("checked")
             if len({turn.state is None for turn in dialogue.turns}) > 1:
                 lost.add("the mark of unlabelled turns")
             for index, turn in enumerate(dialogue.turns):
@@ -215,6 +234,8 @@ def _as_datasets(splits: Mapping[str, list[Dialogue]]) -> Any:
     whole = Dataset.from_dict({"id": ids, "turns": turns, "closing": [each.closing for each in dialogues]})
     if any(each.labelled_by for each in dialogues):
         whole = whole.add_column("labelled_by", [each.labelled_by for each in dialogues])
+    if any(each.checked for each in dialogues):
+        whole = whole.add_column("checked", [list(each.checked) for each in dialogues])
     found = DatasetDict()
     start = 0
     for name, split in splits.items():

@@ -136,8 +136,8 @@ class LLM:
     def __repr__(self) -> str:
         return f"LLM {self.model} at {self._address}"
 
-    def ask(self, prompt: str, json_schema: Mapping[str, Any] | None = None) -> Reply:
-        "The reply to a prompt, which follows the `json_schema` if the server can see to that."
+    def ask(self, prompt: str, json_schema: Mapping[str, Any] | None = None, private: bool = False) -> Reply:
+        "The reply to a prompt, by the `json_schema` if the server can. A `private` one is not cached."
         request = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
         file = _cache_file(request | {"at": self._address, "json": json_schema, "options": self._options})
         if self._uses_cache and (reply := _cached(file)):
@@ -151,7 +151,7 @@ class LLM:
             name: getattr(response.usage, name, 0) or 0 for name in ("prompt_tokens", "completion_tokens")
         }
         self._count(requests=1, **tokens)
-        if self._uses_cache and reply.text.strip():
+        if self._uses_cache and not private and reply.text.strip():
             _store(file, reply)
         return reply
 

@@ -181,14 +181,24 @@ def _rasa_messages(events: Sequence[Any], reading: Reading) -> list[_Message]:
     held: State = {}
     state: State = {}  # that of the user's latest message, which later events still change
     is_labelled = any(event["event"] == "slot" for event in events)
+    history: list[tuple[str, State]] = []  # what was held before each user's message and each action
     for event in events:
-        if event["event"] in ("user", "bot"):
+        if event["event"] in ("user", "action"):
+            history.append((event["event"], dict(held)))
+        if undone := {"rewind": "user", "undo": "action"}.get(event["event"]):
+            while history:
+                kind, held = history.pop()
+                if kind == undone:
+                    break
+            state.clear()
+            state.update(held)
+        elif event["event"] in ("user", "bot"):
             state = dict(held) if event["event"] == "user" else state
             messages.append(
                 _Message(event["event"], _text(event["text"]), "", state if is_labelled else None)
             )
         elif event["event"] in ("restart", "reset_slots", "session_started"):
-            held = {}
+            held, history = {}, []
         elif event["event"] == "slot" and event["name"] not in _RASAS_OWN_SLOTS:
             slot, value = event["name"], event["value"]
             if isinstance(value, list | dict):

@@ -19,7 +19,15 @@ import pandas as pd
 import pooch
 import regex
 
-from ..core.dialogues import SPLITS, Corpus, labelled_part, no_cycle_collection, real_part, text_of
+from dst_nb.core.dialogues import (
+    SPLITS,
+    Corpus,
+    checked_for,
+    labelled_part,
+    no_cycle_collection,
+    real_part,
+    text_of,
+)
 from ..core.errors import DstError, listing, unknown
 from ..core.files import PathLike, cache_folder
 from .chats import layout_of, read_any_records
@@ -314,6 +322,18 @@ def _check_corpus(corpus: Corpus, place: object) -> None:
         raise DstError(f"{place} has {slots:,} slots, over the limit of {MAX_SLOTS:,}. {hint}")
 
 # %% ../../nbs/api/data/11_corpora.ipynb #d1810027
+def _checked_for(corpus: Corpus, slots: list[str]) -> Corpus:
+    "The corpus, or a copy in which labels that do not cover the `slots` are gone."
+    dialogues = [each for split in corpus for each in corpus[split]]
+    if all(set(each.checked).issuperset(slots) for each in dialogues if each.checked):
+        return corpus
+    checked = iter(checked_for(dialogues, slots))
+    changed = copy(corpus)
+    changed.splits = {split: [next(checked) for _ in corpus[split]] for split in corpus}
+    changed.options = corpus.options | {"slots": slots}  # so that a run reads its source alike again
+    return changed
+
+
 def load_corpus(
     source: PathLike | Corpus | pd.DataFrame | Mapping[str, Any],
     *,
@@ -326,7 +346,8 @@ def load_corpus(
 ) -> Corpus:
     """Load a corpus by name, from a file, a folder or a zip, or from data in memory.
 
-    That may be a `DataFrame`, a `Dataset`, or a mapping of splits to those. A `Corpus` is returned as it is.
+    That may be a `DataFrame`, a `Dataset`, a mapping of splits to those, or a `Corpus`.
+    A dialogue from `dst.label` that has not been checked for one of the `slots` is unlabelled.
     `speakers` says who is who in a chat log, as in {"Mira": "system"}; "user" and "ignore" are the others.
 
     The other options are for tables. `columns` gives the role of a heading, as in {"Customer": "user"}, and
@@ -334,13 +355,14 @@ def load_corpus(
     above it, and must be given for a table that seems to hold only changes. A dialogue whose slot cells are
     all blank is unlabelled, unless `blank_unlabelled` is false.
     """
+    slots = list(slots or ())
     if isinstance(source, Corpus):
-        return source
+        return _checked_for(source, slots)
     if isinstance(source, str) and source == "demo":
         return demo_corpus()
     options = {
         "columns": given_roles(columns or {}) or None,
-        "slots": list(slots or ()) or None,
+        "slots": slots or None,
         "speakers": _given_speakers(speakers or {}) or None,
         "carry_forward": carry_forward,
         "blank_unlabelled": None if blank_unlabelled else False,
@@ -368,7 +390,7 @@ def load_corpus(
     if known := SOURCES.get(corpus.name.lower()):
         corpus.published_settings = dict(known.published_settings)
     reading.report(corpus.name)
-    return corpus
+    return _checked_for(corpus, slots)
 
 # %% ../../nbs/api/data/11_corpora.ipynb #29e771c8
 DEV_SHARE = 0.1

@@ -61,7 +61,7 @@ def read_records(records: Iterable[tuple[str, Any]], split: str | None, reading:
     for place, record in records:
         with located(place):
             known = {"id", "split", "turns", "closing", "draft", "confirmed", "labelling", "synthesis"}
-            record = _known_fields(record, known | {"labelled_by"}, reading)
+            record = _known_fields(record, known | {"labelled_by", "checked"}, reading)
             if not isinstance(record["id"], str) or not isinstance(record["turns"], list):
                 raise ValueError("id must be text, and turns must be a list")
             turns = []
@@ -69,13 +69,11 @@ def read_records(records: Iterable[tuple[str, Any]], split: str | None, reading:
                 with located(f"{place}, dialogue {record['id']}, turn {index}"):
                     turns.append(_turn(turn, reading))
             # The labelling widget's states say nothing of a slot that was added to the schema later.
-            checked = record.get("labelling", {}).get("checked")
-            for slot in sorted(set(reading.options.get("slots", ())) - set(checked)) if checked else ():
-                reading.note("slots whose dialogues are unlabelled until checked in `dst.label`", slot)
-                turns = [replace(turn, state=None) for turn in turns]
-            dialogue = Dialogue(
-                record["id"], turns, record.get("closing", ""), str(record.get("labelled_by", ""))
-            )
+            checked = record.get("labelling", record).get("checked", []) if "draft" not in record else []
+            if not isinstance(checked, list) or not all(isinstance(slot, str) for slot in checked):
+                raise ValueError("checked must be a list of slots")
+            labelled_by = str(record.get("labelled_by", ""))
+            dialogue = Dialogue(record["id"], turns, record.get("closing", ""), labelled_by, tuple(checked))
             reading.add(split_name(record.get("split") or split or "train"), dialogue)
 
 # %% ../../nbs/api/data/04_jsonl.ipynb #194ba7cf
@@ -89,6 +87,8 @@ def dialogue_record(dialogue: Dialogue, split: str) -> dict[str, Any]:
         record["closing"] = dialogue.closing
     if dialogue.labelled_by:
         record["labelled_by"] = dialogue.labelled_by
+    if dialogue.checked:
+        record["checked"] = list(dialogue.checked)
     return record
 
 

@@ -185,6 +185,7 @@ def score(
         if known is None and any(slot not in slots for each in found for slot in each.gold or ()):
             slots = set()  # a schema of only some slots does not give their number
     else:
+        gold = load_corpus(gold, slots=schema.slots if schema else None)
         dialogues = alignment.dialogues_for(found, gold, split)
         types = None if exact else schema
         done = system.schema.types if system.schema else ()

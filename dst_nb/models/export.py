@@ -18,7 +18,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..core.errors import DstError
+from ..core.errors import DstError, listing
 from ..core.files import file_digest, load_tensors, save_tensors, write_lines, write_record
 from ..core.run_folder import loading_model, save_model
 from .encoder import empty_encoder
@@ -35,6 +35,11 @@ from ..tracking.settings import TrackerSettings, saved_settings
 
 # %% ../../nbs/api/models/06_export.ipynb #620cbba3
 def _record(network: TrackerNetwork, calibration: Calibration | None) -> dict[str, Any]:
+    if listed := [slot for slot in network.schema.private if network.schema.values[slot]]:
+        raise DstError(
+            f"This tracker of an earlier release holds examples of the private {listing(listed)}, "
+            "and so would a copy. Train it again, which leaves them out."
+        )
     record = {"settings": saved_settings(network.settings), "schema": asdict(network.schema)}
     return record | ({"calibration": asdict(calibration)} if calibration else {})
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from ..core.dialogues import Corpus, Dialogue, in_groups, is_labelled, labelled_part
+from ..core.dialogues import Corpus, Dialogue, checked_for, in_groups, is_labelled, labelled_part
 from ..core.display import progress_bar
 from ..core.errors import CannotWrite, DstError, listing, warn
 from ..core.files import PathLike, from_stored, is_in_use
@@ -31,7 +31,9 @@ from dst_nb.preprocessing.schema import (
     any_sources,
     declarations,
     declared_schema,
+    warn_of_private_examples,
     with_converted_labels,
+    without_private_examples,
 )
 from ..tracking.calibration import Calibration, fit_calibration
 from ..tracking.conversation import Conversation, resumed, warn_of_cuts
@@ -181,13 +183,19 @@ def _load_predictor(folder: Path, record: Mapping[str, Any], device: str | None)
 def _with_more_slots(old: Schema, new: Schema) -> Schema:
     "The `old` schema with the slots of the `new` one, which replace any of the same name."
     joined = declared_schema(declarations(old) | declarations(new))
-    return replace(
+    if listed := [slot for slot in old.private if slot in joined.closed]:
+        raise DstError(
+            f"A closed list is stored with the model, so the private {listing(listed)} must stay open."
+        )
+    joined = replace(
         joined,
         strict=[slot for slot in joined.closed if slot in old.strict or slot in new.slots],
         sources=any_sources(joined.slots, old.sources),
         private=[slot for slot in joined.slots if slot in old.private or slot in new.private],
         bounds=[slot for slot in old.bounds if slot in joined.types],
     )
+    warn_of_private_examples(joined)
+    return without_private_examples(joined)
 
 # %% ../../nbs/api/models/07_tracker.ipynb #b744d93d
 def _unlabelled(source: Corpus | PathLike | Iterable[Dialogue]) -> list[Dialogue]:
@@ -303,7 +311,11 @@ class Tracker:
     def calibrate(self, dialogues: Iterable[Dialogue]) -> "Tracker":
         "A tracker whose confidences are fitted to labelled dialogues that it was not trained on."
         given = list(dialogues)
-        labelled = labelled_part(given) if all(isinstance(each, Dialogue) for each in given) else []
+        labelled = (
+            labelled_part(checked_for(given, self.slots))
+            if all(isinstance(each, Dialogue) for each in given)
+            else []
+        )
         if not (labelled and is_labelled(labelled)):
             raise DstError("`calibrate` takes labelled dialogues, such as corpus['dev'].")
         return Tracker(self._predictor, track_and_calibrate(self._predictor, labelled)[1], self._card)
@@ -367,7 +379,11 @@ class Tracker:
 
         `starter` may be one of your own, and `encoder` a folder with a copy of the starter's public encoder.
         """
-        network = zero_shot_network(Schema.load(schema), starter, encoder and os.fspath(encoder), device)
+        given = Schema.load(schema)
+        warn_of_private_examples(given)
+        network = zero_shot_network(
+            without_private_examples(given), starter, encoder and os.fspath(encoder), device
+        )
         from dst_nb.models.trippy import TorchPredictor
 
         facts = {"Data": "No dialogue of its own."} | weights_facts(starter_note(starter)["encoder"], starter)

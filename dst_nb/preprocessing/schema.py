@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['YES_NO', 'MANY_VALUES', 'count_values', 'known_values', 'spelt_out', 'paraphrased_shares', 'may_refer', 'LabelRules',
            'usual_history', 'Schema', 'any_sources', 'declared_schema', 'declarations', 'converted', 'value_mentions',
-           'converted_states', 'with_converted_labels', 'value_span', 'without_private_values', 'chance_of_new_value',
-           'learn_schema', 'disallowed_labels']
+           'converted_states', 'with_converted_labels', 'value_span', 'without_private_examples',
+           'warn_of_private_examples', 'without_private_values', 'chance_of_new_value', 'learn_schema',
+           'disallowed_labels']
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #35e0cdd3
 from collections import Counter, defaultdict
@@ -21,7 +22,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..core.dialogues import Dialogue, State, Turn, domain_of, slots_of
 from ..core.display import html_table
-from ..core.errors import listing, unknown
+from ..core.errors import listing, unknown, warn
 from ..core.text import DONTCARE, find_mentions, normalise
 from .schema_files import SchemaSource, Slot, read_slots
 from .slot_types import SlotType, convert, is_of_type, readings, widened
@@ -357,6 +358,17 @@ def _reveals(slot: str, value: str, dialogue: Dialogue, schema: Schema) -> bool:
     )
 
 
+def without_private_examples(schema: Schema) -> Schema:
+    "The schema as a model has it, with no value listed for a private slot."
+    return replace(schema, values=schema.values | {slot: [] for slot in schema.private})
+
+
+def warn_of_private_examples(schema: Schema) -> None:
+    "Say which slots `without_private_examples` changes."
+    if slots := [slot for slot in schema.private if schema.values[slot]]:
+        warn(f"The `values` of private slots are not used, since a model would store them: {listing(slots)}.")
+
+
 def without_private_values(dialogue: Dialogue, schema: Schema) -> Dialogue:
     "The dialogue with no private value in its states. Its text is unchanged."
     if not schema.private:
@@ -381,7 +393,7 @@ def _completed(given: Schema, dialogues: Sequence[Dialogue], most: int) -> Schem
     for slot in given.slots:
         learnt = [] if slot in given.strict else counts[slot].most_common(most)
         values[slot] = _distinct(slot, [*given.values[slot], *(value for value, _ in learnt)])
-    return replace(given, values=values, bounds=_bounds(dialogues, given))
+    return without_private_examples(replace(given, values=values, bounds=_bounds(dialogues, given)))
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #cdc72974
 def learn_schema(dialogues: Sequence[Dialogue], rules: LabelRules, given: Schema | None = None) -> Schema:

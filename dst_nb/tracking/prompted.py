@@ -87,7 +87,7 @@ def read_state(text: str, schema: Schema, before: State, turn: Turn) -> State | 
 def _next_state(llm: LLM, schema: Schema, turns: Sequence[Turn], before: State) -> State | None:
     prompt = tracking_prompt(schema, turns, before)
     for reminder in ("", " Use only the slots above, and only listed values where it says one of."):
-        reply = llm.ask(prompt + reminder, _json_schema(schema))
+        reply = llm.ask(prompt + reminder, _json_schema(schema), private=bool(schema.private))
         if (state := read_state(reply.text, schema, before, turns[-1])) is not None:
             return state
     return None

@@ -25,10 +25,10 @@ from ..core.dialogues import Corpus, Dialogue, fingerprint, sample_of
 from ..core.errors import unknown, warn
 from ..core.files import file_digest
 from ..core.run_folder import RunFolder, code_fingerprint
-from ..data.corpora import with_dev
+from ..data.corpora import load_corpus, with_dev
 from ..data.tasks import AuxiliaryTask
 from .few_shot import separate_splits, training_dialogues, uses_dev
-from .settings import NAMED_SAMPLES, AnySettings, Presets, Values, checked
+from .settings import NAMED_SAMPLES, AnySettings, Presets, SchemaSettings, Values, checked
 
 if TYPE_CHECKING:
     from dst_nb.training.trainer import Trainer
@@ -254,6 +254,9 @@ def make_spec(
     "The run of a preset, or of its recorded `preset_values`, with `changes`, on a corpus."
     preset_values = preset_values or kind.preset_values(preset, given)
     settings = kind.settings(preset, changes, preset_values=preset_values)
+    if kind.needs_states:
+        slots = settings.slots() if isinstance(settings, SchemaSettings) else []
+        given = load_corpus(given, slots=slots or given.slots)
     has_dev = uses_dev(given, settings, kind.needs_states)
     corpus = with_dev(given) if has_dev else given
     usable = separate_splits(corpus, settings, has_dev, kind.needs_states)

@@ -168,6 +168,8 @@ def own_corpus(run: PathLike) -> Corpus:
 # %% ../../nbs/api/training/07_runs.ipynb #adfd1bf3
 def _identity(record: Mapping[str, Any]) -> dict[str, Any]:
     data = {f"{part} data": digest[:12] for part, digest in record["fingerprints"].items()}
+    if str(record["settings"].get("schema")).startswith("{"):  # the setting has all of it that counts
+        data.pop("schema data", None)
     digests = {f"the {name}".replace("_", " "): record[name] for name in record if name.endswith("_digest")}
     return {**record["settings"], **data, **{name: digest for name, digest in digests.items() if digest}}
 

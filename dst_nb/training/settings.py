@@ -17,13 +17,28 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from ..core.dialogues import Corpus, has_acts, labelled_part, sample_of, slots_of
 from ..core.errors import DstError, first_fault, unknown
+from ..core.migrations import stored_schema
 from ..models.starter import SHIPPED
 from ..preprocessing.labels import Labeller
-from ..preprocessing.schema import LabelRules, Schema, learn_schema, usual_history
+from dst_nb.preprocessing.schema import (
+    LabelRules,
+    Schema,
+    learn_schema,
+    usual_history,
+    without_private_examples,
+)
 from ..synthesis.splicing import Regime
 from ..tracking.settings import NETWORK_OF_SETTING, Precision, ReplySettings, TrackerSettings
 
@@ -202,9 +217,16 @@ with warnings.catch_warnings(action="ignore", category=UserWarning):
         @field_validator("schema", mode="before")
         @classmethod
         def _as_json(cls, schema: Any) -> Any:
-            if isinstance(schema, str):
-                return schema if schema.startswith("{") else _absolute(schema)
-            return None if schema is None else json.dumps(Schema.load(schema).to_dict(), ensure_ascii=False)
+            if schema is None or (isinstance(schema, str) and not schema.startswith("{")):
+                return None if schema is None else _absolute(schema)
+            loaded = Schema.load(json.loads(schema) if isinstance(schema, str) else schema)
+            if isinstance(schema, str) and loaded == without_private_examples(loaded):
+                return schema
+            return json.dumps(loaded.to_dict(), ensure_ascii=False)
+
+        @field_serializer("schema")
+        def _as_stored(self, schema: str | None) -> str | None:
+            return schema and stored_schema(schema)
 
         def slots(self) -> list[str]:
             "The slots of the schema that was given."

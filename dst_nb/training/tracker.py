@@ -20,6 +20,7 @@ from ..core.display import is_first_process
 from ..core.errors import DstError, listing, warn
 from ..core.files import PathLike, file_digest, write_record
 from ..core.run_folder import RunFolder, model_folder, read_model
+from ..data.corpora import load_corpus
 from ..data.tasks import AuxiliaryTask, joined_name, load_task, split_tasks
 from ..metrics.predictions import save_predictions
 from ..metrics.scores import Scores, gold_name, score_predictions
@@ -32,7 +33,9 @@ from dst_nb.preprocessing.schema import (
     disallowed_labels,
     known_values,
     learn_schema,
+    warn_of_private_examples,
     with_converted_labels,
+    without_private_examples,
     without_private_values,
 )
 from ..tracking.examples import one_pass
@@ -170,6 +173,7 @@ def _check_schema(spec: RunSpec[TrackerRunSettings]) -> None:
     schema = spec.settings.given_schema()
     if schema is None:
         return
+    warn_of_private_examples(schema)
     labelled = slots_of(spec.training)
     if set(labelled).isdisjoint(schema.slots):
         raise DstError(
@@ -273,7 +277,7 @@ def _evaluate(
     swap_values: bool,
     acts: bool,
 ) -> Evaluation:
-    dialogues = _labelled(corpus, split)
+    dialogues = _labelled(load_corpus(corpus, slots=tracker.slots), split)
     title = f"{corpus.name}, {split}"
     variant = ""
     if swap_values:
@@ -308,7 +312,7 @@ def values_record(training: Sequence[Dialogue], schema: Schema | None) -> dict[s
     if schema:
         training = [without_private_values(with_converted_labels(each, schema), schema) for each in training]
     known = known_values(training)
-    public = schema and replace(schema, values=schema.values | {slot: [] for slot in private})
+    public = schema and without_private_examples(schema)
     values = {slot: sorted(values) for slot, values in known.items() if slot not in private}
     return {"values": values, "schema": public and asdict(public)}
 

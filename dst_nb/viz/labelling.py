@@ -81,7 +81,7 @@ def with_states(dialogue: Dialogue, states: Sequence[State] | None) -> Dialogue:
         changed = [] if state is None or turn.state is None else differing_slots(state, turn.state)
         accepted = {slot: values for slot, values in turn.accepted.items() if slot not in changed}
         turns.append(replace(turn, state=state, accepted=accepted))
-    return replace(dialogue, turns=turns)
+    return replace(dialogue, turns=turns, checked=())
 
 
 def differing_slots(one: State, other: State) -> list[str]:

@@ -188,3 +188,14 @@ def test_rasas_slot_events_are_the_labels(load):
     labelled, plain = load([{"sender_id": "a", "events": events}, {"sender_id": "b", "events": [user, when]}])
     assert [turn.state for turn in labelled.turns] == [{"van": "true"}, {"time": "Now"}, {}]
     assert (labelled.id, plain.turns) == ("a", TURNS[:1])
+
+
+@pytest.mark.parametrize(("event", "left"), [("rewind", {"van": "big"}), ("undo", {"van": "small"})])
+def test_rasas_reverted_slots_are_no_labels(load, event, left):
+    def slot(name, value):
+        return {"event": "slot", "name": name, "value": value}
+
+    events = [{"event": "user", "text": "A big van"}, slot("van", "big"), {"event": "bot", "text": "When?"}]
+    events += [{"event": "user", "text": "Small talk"}, slot("van", "small"), {"event": "action"}]
+    (chat,) = load([{"sender_id": "a", "events": [*events, slot("time", "talk"), {"event": event}]}])
+    assert [turn.state for turn in chat.turns] == [{"van": "big"}, left]

@@ -1,3 +1,5 @@
+import pytest
+
 import dst_nb as dst
 
 
@@ -23,3 +25,12 @@ def test_a_card_has_the_starter_s_licence_and_no_open_value(trackers, tmp_path):
     text = card(trackers["schema"].with_slots({"slots": slots}).save(tmp_path / "saved"))
     assert "CC BY-SA 4.0" in text and "| dog, cat |" in text
     assert "Ada" not in text and "<b>" not in text
+    assert "Ada" not in (tmp_path / "saved" / "tracker.json").read_text()
+
+
+def test_an_earlier_tracker_with_private_examples_is_not_copied(trackers, tmp_path):
+    tracker = trackers["schema"].with_slots({"slots": {"name": {"values": ["Ada Quill"]}}})
+    tracker.schema.private.append("name")
+    with pytest.raises(dst.DstError, match="examples of the private name"):
+        tracker.save(tmp_path / "saved")
+    assert not any(tmp_path.rglob("*.*"))

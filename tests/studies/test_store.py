@@ -222,12 +222,27 @@ def test_no_private_value_stands_outside_the_predictions(brief, tmp_path):
     names = ["Quillfeather", "Oddbjorn", "Zwickau", "Yelverton", "Xanthippe"]
     train, dev, *test = visit(names[0]), visit(names[1]), *map(visit, names[2:])
     corpus = dst.Corpus({"train": [train], "dev": [dev], "test": test})
-    schema = {"slots": {"job": {}, "client": {"private": True}}}
-    dst.Study(corpus=corpus, schema=schema, encoder=brief["encoder"], epochs=1, epoch_steps=1).run(
-        tmp_path, progress=False
-    )
+    names.append("Wrexford")
+    schema = {"slots": {"job": {}, "client": {"private": True, "values": names[-1:]}}}
+    study = dst.Study(corpus=corpus, schema=schema, encoder=brief["encoder"], epochs=1, epoch_steps=1)
+    with pytest.warns(dst.DstWarning, match="`values` of private slots are not used.*client"):
+        study.run(tmp_path, progress=False)
+    (run,) = (tmp_path / "runs").iterdir()
+    dst.Tracker.load(run).export(tmp_path / "served")
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     holding = [
         path for path in files if any(name.lower().encode() in path.read_bytes().lower() for name in names)
     ]
     assert [path.parent.name for path in holding] == ["predictions"]
+
+    # The last release stored the examples. Its runs stay finished.
+    record = json.loads((run / "run.json").read_text())
+    record["settings"]["schema"] = stored = json.dumps(dst.Schema.load(schema).to_dict())
+    (run / "run.json").write_text(json.dumps(record | {"format_version": 2}))
+    table = pd.read_csv(tmp_path / "runs.csv", dtype=str, keep_default_na=False)
+    table.assign(schema=stored).to_csv(tmp_path / "runs.csv", index=False)
+    assert study.plan(tmp_path)["status"].tolist() == ["finished"]
+    before = (run / "result.json").stat().st_mtime_ns
+    for given_schema in (schema, dst.Run(run).settings["schema"]):
+        dst.train(corpus, out=run, schema=given_schema, encoder=brief["encoder"], epochs=1, epoch_steps=1)
+    assert (run / "result.json").stat().st_mtime_ns == before

@@ -99,3 +99,10 @@ def test_its_moves_can_be_checked(llm_server):
     tracker = dst.Tracker.prompted({"slots": {"pet": SCHEMA["slots"]["pet"]}}, dst.LLM("small", server.url))
     table = dst.check(tracker, cases=2)
     assert len(table) > 5 and server.requests
+
+
+def test_replies_with_private_values_are_not_cached(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("DST_NB_CACHE", str(tmp_path))
+    schema = {"slots": SCHEMA["slots"] | {"owner": {"private": True}}}
+    dst.Tracker.prompted(schema, dst.LLM("small", server.url)).conversation().update("My kitten.")
+    assert not any(tmp_path.rglob("*.*"))

@@ -167,3 +167,36 @@ def test_retraining_is_judged_on_unseen_dialogues_and_outlives_a_new_slot(
     again.retrain(dialogues, [])
     assert len(judged_on[-1]) == 2 and judged_on[-1].isdisjoint(trained_on[0] | trained_on[1])
     assert not again.changed
+
+
+@pytest.mark.parametrize("route", ["path", "loaded", "saved", "datasets", "joined", "study"])
+def test_labels_from_before_a_slot_was_added_are_left_out_on_every_route(reopen, out, brief, tmp_path, route):
+    confirm(reopen(corpus_of(None)), {"pet": "ferret"})
+    for split in ("train", "test"):
+        turn = {"user": f"A stoat for Ola, to {split}", "state": {"pet": "stoat", "vet": "Ola"}}
+        with out.open("a") as file:
+            print(json.dumps({"id": split, "split": split, "turns": [turn]}), file=file)
+    corpus = out if route in ("path", "study") else dst.load_corpus(out)
+    if route == "saved":
+        dst.save_corpus(corpus, tmp_path / "copy.jsonl")
+        corpus = dst.load_corpus(tmp_path / "copy.jsonl")
+    elif route == "datasets":
+        corpus = dst.load_corpus(corpus.to_datasets())
+    settings = {"encoder": brief["encoder"], "epochs": 1, "epoch_steps": 1, "use_dev": "no"}
+    settings |= {} if route == "joined" else {"schema": schema_of("pet", "day", "vet")}
+    with pytest.warns(dst.DstWarning) as caught:
+        if route == "study":
+            dst.Study(corpus=corpus, **settings).run(tmp_path / "run", progress=False)
+        else:
+            dst.train(corpus, out=tmp_path / "run", progress=False, **settings)
+    (record,) = (tmp_path / "run").rglob("run.json")
+    assert json.loads(record.read_text())["corpus"]["trained_on"]["dialogues"] == 1
+    assert any("until checked in `dst.label` for: vet" in str(each.message) for each in caught)
+
+
+def test_labels_from_before_a_slot_was_added_are_not_scored(reopen, out):
+    confirm(reopen(corpus_of(None)), {"pet": "ferret"})
+    other = dst.Corpus({"train": [dst.Dialogue("d1", [dst.Turn("", "Ola", {"vet": "Ola"})])]})
+    found = [{"dialogue_id": name, "turn": 0, "predicted": {"vet": "Ola"}} for name in ("d0", "d1")]
+    with pytest.warns(dst.DstWarning):
+        assert dst.score(found, dst.load_corpus(out) + other, schema=schema_of("pet", "vet")).jga == 100
