@@ -1,9 +1,9 @@
-"""Train `few-shot` on 1% of MultiWOZ with written dialogues, self-training, both or neither, and print a row each.
+"""Train `few-shot` on 1% of MultiWOZ with written dialogues, self-training, both or neither.
 
 Usage: python benchmarks/self_training.py OUT TEST24 [--seed 0] > nbs/studies/self_training.csv
 
-TEST24 is the same test split with the labels of MultiWOZ 2.4. In self-training, the run without it labels 1,000
-other training dialogues, and the surer half is added. The runs stay in OUT, so the same command resumes.
+TEST24 is the same test split with the labels of MultiWOZ 2.4. In self-training, the run without it labels
+1,000 other training dialogues, and the surer half is added. The same command resumes the runs in OUT.
 """
 
 import argparse

@@ -326,7 +326,11 @@ def regimes() -> list[Row]:
 def speed() -> list[Row]:
     """The benchmark's rows."""
     recipes = json.loads((STUDIES / "bench.json").read_text(encoding="utf-8"))["recipes"]
-    names = {"reference": "TripPy's recipe (stand-in)", "default": "`default`", "whole_history": "`default`, whole history"}
+    names = {
+        "reference": "TripPy's recipe (stand-in)",
+        "default": "`default`",
+        "whole_history": "`default`, whole history",
+    }
     return [
         {
             "Recipe": names[name],
