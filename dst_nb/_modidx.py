@@ -3047,6 +3047,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'dst_nb.viz.plots': { 'dst_nb.viz.plots.confidence': ('api/viz/plots.html#confidence', 'dst_nb/viz/plots.py'),
                                   'dst_nb.viz.plots.moves': ('api/viz/plots.html#moves', 'dst_nb/viz/plots.py')},
             'dst_nb.viz.report': { 'dst_nb.viz.report._all_scores': ('api/viz/report.html#_all_scores', 'dst_nb/viz/report.py'),
+                                   'dst_nb.viz.report._answer': ('api/viz/report.html#_answer', 'dst_nb/viz/report.py'),
                                    'dst_nb.viz.report._block': ('api/viz/report.html#_block', 'dst_nb/viz/report.py'),
                                    'dst_nb.viz.report._caveats': ('api/viz/report.html#_caveats', 'dst_nb/viz/report.py'),
                                    'dst_nb.viz.report._composition': ('api/viz/report.html#_composition', 'dst_nb/viz/report.py'),

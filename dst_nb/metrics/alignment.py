@@ -61,10 +61,8 @@ def match_turns(
             f"The turns of {place} have no common part: {faults}. Check that the dialogues are the same."
         )
     if faults:
-        warn(
-            f"Only the {len(matched):,} common turns of {place} are scored, and the first of a repeated one: "
-            f"{faults}."
-        )
+        repeats = ", and the first of a repeated one" if len(first) < len(predictions) else ""
+        warn(f"Only the {len(matched):,} common turns of {place} are scored{repeats}: {faults}.")
     return matched
 
 # %% ../../nbs/api/metrics/05_alignment.ipynb #b136bce3

@@ -114,7 +114,7 @@ def discriminator(results: Sweeps, *, setup: str | None = None, ax: Axes | None 
         axes.axhline(runs["length_accuracy"].mean(), c=PALETTE[2], ls="--", label="a guess from length alone")
         axes.axhline(runs["majority_accuracy"].mean(), c="0.3", ls=":", label="the majority class")
         axes.set(ylabel="discriminator's dev accuracy (%)", title=heading(runs))
-        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), title="mean ± sd; thin dashes: α = 0")
     return figure
 
 # %% ../../nbs/api/viz/04_composition.ipynb #f4f368ae

@@ -103,7 +103,7 @@ def by_epoch(rows: pd.DataFrame, columns: Sequence[str], ax: Sequence[Axes] | No
             row = axes[number * len(columns) :][: len(columns)]
             for each, column in zip(row, columns, strict=True):
                 _panel(each, own, column)
-                each.set_ylabel(_curve_label(rows, column), fontsize=8.5)
+                each.set_ylabel(fill(_curve_label(rows, column), 28), fontsize=8.5)
             _legend_beside(row)
         for each, column in zip(axes[-len(columns) :], columns, strict=True):
             each.set_xlabel(_epoch_label(rows, column))

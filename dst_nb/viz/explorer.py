@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from html import escape
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -127,7 +128,7 @@ def save_dialogue(
 def _saving(folder: PathLike, on_show: list[tuple[Dialogue, list[Part], Recipe]]) -> list[Any]:
     "Buttons that save the dialogue `on_show`, if there is one, and a line that says where."
     widgets = ipywidgets()
-    status = widgets.Label()
+    status = widgets.HTML()  # a Label would cut a long line off
 
     def button(label: str, endings: Sequence[str]) -> Any:
         def save(button: Any) -> None:
@@ -135,9 +136,10 @@ def _saving(folder: PathLike, on_show: list[tuple[Dialogue, list[Part], Recipe]]
                 paths = [
                     str(save_dialogue(*shown, folder, ending)) for shown in on_show for ending in endings
                 ]
-                status.value = f"Saved {' and '.join(paths)}." if paths else "There is no dialogue to save."
+                text = f"Saved {' and '.join(paths)}." if paths else "There is no dialogue to save."
             except (DstError, OSError) as error:
-                status.value = str(error)
+                text = str(error)
+            status.value = escape(text)
 
         made = widgets.Button(description=label)
         made.on_click(save)
@@ -220,7 +222,10 @@ def _explore_moves(schema: Schema, examples: Examples) -> Any:
             each.description: each.value for each in sliders if each.value != MOVES[each.description].weight
         }
         arguments = ["schema", *["examples"] * bool(training), f"seed={seed.value}", f"moves={moves}"]
-        call.value = f"<code>dst.simulate({', '.join(arguments)})</code>"
+        call.value = (
+            "A move's slider is its weight in each turn's draw. If no move with a weight can come first, "
+            f"an answer does. This dialogue is from<br><code>dst.simulate({', '.join(arguments)})</code>"
+        )
         if seed.value not in books:
             with warnings.catch_warnings(action="ignore", category=DstWarning):  # seed 0 has given it
                 books[seed.value] = phrasebook(schema, training, seed.value)
@@ -229,7 +234,7 @@ def _explore_moves(schema: Schema, examples: Examples) -> Any:
                 *numbered(books[seed.value], move_weights(moves), seed.value, number.value - 1)
             )
         except DstError as error:
-            chat.value = str(error)
+            chat.value = escape(str(error))
 
     controls = [*sliders, seed, number]
     for control in controls:

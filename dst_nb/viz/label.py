@@ -130,7 +130,7 @@ class Labelling:
         "Train for the suggestions to come, and say how that went. Those on show stay as they are."
         outcome = self.queue.suggester.retrain(self.file.labelled("train"), self.file.labelled("dev"))
         self.queue.predictions = {self.key: self.queue.predictions[self.key]}
-        return outcome
+        return f"{outcome} The new suggestions start with the next dialogue."
 
 # %% ../../nbs/api/viz/11_label.ipynb #d80308c0
 def with_slot_changed(entry: Entry, command: str, slot: str, new: str = "") -> Entry:
@@ -166,16 +166,16 @@ def notices(work: Labelling) -> list[str]:
     filled = filled_slots(work.file)
     stale = [slots_to_check(entry, work.schema) for entry in work.file.entries.values() if entry.checked]
     unchecked = sorted({slot for slots in stale for slot in slots})
+    if lost := [slot for slot in filled if slot not in work.schema.values]:
+        found.append(
+            f"The labels have {listing(lost)}, which the schema lacks. "
+            f"Type /rename {lost[0]}=NEW to keep the values, or /drop {lost[0]} to delete them."
+        )
     if unchecked:
         found.append(
             f"Labelled dialogues to check for {listing(unchecked)}: {sum(map(bool, stale)):,}. "
             "Until then, training leaves out those that lack a slot. "
             f"If they are all right as they are, type /accept {unchecked[0]}."
-        )
-    if lost := [slot for slot in filled if slot not in work.schema.values]:
-        found.append(
-            f"The labels have {listing(lost)}, which the schema lacks. "
-            f"Type /rename {lost[0]}=NEW to keep the values, or /drop {lost[0]} to delete them."
         )
     if stale and (empty := [slot for slot in work.schema.slots if slot not in (*filled, *unchecked)]):
         found.append(
@@ -183,7 +183,8 @@ def notices(work: Labelling) -> list[str]:
         )
     if changed := work.queue.suggester.changed:
         found.append(
-            f"The retrained tracker is still in use, but has not learnt {listing(changed)}. Retrain it."
+            f"The retrained tracker is still in use, but has not learnt {listing(changed)}. "
+            f"Retrain it{' once the labels are checked' if unchecked else ''}."
         )
     return found
 
@@ -360,7 +361,10 @@ _VIEW = TEMPLATES.from_string("""\
 {{ name }} <kbd style="opacity: 0.7">{{ key }}</kbd></button>
 {% endfor %}</p>
 <hr><div role="status">This dialogue is <b>{{ status }}</b>.
-{% for text in console.messages %}<div><b>{{ text }}</b></div>{% endfor %}</div>
+{% for text in console.messages %}
+<div style="margin: 4px 0; padding: 2px 6px; border-left: 3px solid #e69f00;
+ background-color: {{ '#e69f00' | tint(0.15) }}">{{ text }}</div>
+{% endfor %}</div>
 <hr>{{ dialogue | safe }}
 <hr><div data-count="{{ console.count }}"
  style="display: grid; gap: 4px 12px; grid-template-columns: repeat(auto-fill, minmax(13em, 1fr))">

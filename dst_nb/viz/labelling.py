@@ -309,7 +309,7 @@ class Suggester:
         train(Corpus({"train": rest}), out=out, preset="few-shot", schema=self.schema, progress=False)
         (out / "result.json").touch()  # it is the latest, even if these labels were trained on before
         old, self.tracker = self.tracker, self._load(out)
-        return f"Trained on {len(rest):,} dialogues. {self._comparison(old, held)}"
+        return f"Trained on {len(rest):,} of the dialogues. {self._comparison(old, held)}"
 
     def _comparison(self, old: Tracker, held: list[Dialogue]) -> str:
         if not held:
@@ -318,10 +318,12 @@ class Suggester:
             score_predictions(_predict(each, held, self.schema), schema=self.schema)
             for each in (old, self.tracker)
         )
-        verdict = "better" if after.jga > before.jga else "worse" if after.jga < before.jga else "no better"
+        was, now = (round(each.jga * each.turns / 100) for each in (before, after))
+        verdict = "better" if now > was else "worse" if now < was else "the same"
         return (
-            f"The suggestions are {verdict} on {len(held)} held-out dialogues: the whole state is right in "
-            f"{after.jga:.0f}% of their {after.turns} turns, against {before.jga:.0f}% before."
+            f"The suggestions score {verdict} on {len(held)} held out: the whole state is right in "
+            f"{now} of {after.turns} turns, against {was} before."
+            + (" So few dialogues are only a rough guide." if len(held) < 20 else "")
         )
 
 # %% ../../nbs/api/viz/10_labelling.ipynb #f74cdf5b

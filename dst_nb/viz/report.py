@@ -26,7 +26,7 @@ from ..metrics.scores import Scores
 from ..metrics.scoring import score
 from ..models.checks import check
 from ..studies.comparison import main_metric, published_table, scored_metric
-from ..studies.findings import footnotes
+from ..studies.findings import Answer, footnotes
 from ..studies.results import Results, run_folders
 from ..training.settings import SAMPLE_SETTINGS
 from . import plots
@@ -59,11 +59,17 @@ Item = str | tuple[str, Any]
 
 
 def _caveats(results: Results) -> Iterator[Item]:
-    metric = main_metric(results.runs)
-    if samples := _training_samples(results.runs):
+    runs = results.runs
+    metric = main_metric(runs)
+    if samples := _training_samples(runs):
         yield samples
+    if "test_dialogues" in runs and pd.notna(most := runs["test_dialogues"].max()):
+        yield f"Test scores are on a sample of at most {most:,.0f} dialogues."
     if "bleu" in metric:
         yield "Each run trains a model to write the system's next reply in a dialogue."
+    if "test_bleu_constant" in runs and (beaten := len(runs.query("test_bleu <= test_bleu_constant"))):
+        who = "This run" if len(runs) == 1 else f"{beaten} of the {len(runs)} runs"
+        yield f"{who} scored no higher than one constant reply does."
     if "jga" in metric:
         yield (
             "Each run trains a dialogue state tracker, which notes after every turn what the user wants, as "
@@ -74,11 +80,11 @@ def _caveats(results: Results) -> Iterator[Item]:
             "Published scores are from Heck et al. (2020), with RoBERTa-base or BERT-base. "
             "They are lenient, and accept listed variants of a value."
         )
-    if (results.runs["corpus"] == "demo").any():
+    if (runs["corpus"] == "demo").any():
         yield "The demo corpus is simulated, so its scores say nothing about real dialogues."
     if results.failures:
         yield "Failed runs", pd.DataFrame(results.failures.items(), columns=["run", "reason"])
-    unscored = results.runs[metric].isna().sum()
+    unscored = runs[metric].isna().sum()
     if unscored:
         yield f"Runs not yet scored on test: {unscored}. `dst-nb evaluate` does that, given a test split."
 
@@ -115,6 +121,8 @@ def _slots(results: Results) -> Iterator[Item]:
 def _training(results: Results) -> Iterator[Item]:
     for setup in results.curves["setup"].unique():
         rows = rows_of(results, "curves", setup)
+        if rows["epoch"].nunique() == 1:
+            continue
         yield (
             f"Training curves, {setup}",
             by_epoch(rows, measured_columns(results.curves[results.curves["setup"] == setup])),
@@ -165,6 +173,15 @@ def _composition(results: Results) -> Iterator[Item]:
         yield "", results.findings(scored_metric(results.runs))
     for setup in results.domains.loc[results.domains["domains"] > 1, "setup"].unique():
         yield f"Scores by the domains so far, {setup}", plots.by_domains(results, setup=setup)
+
+# %% ../../nbs/api/viz/12_report.ipynb #9d40c2ae
+def _answer(results: Results) -> Answer:
+    answer = results.answer()
+    with suppress(DstError):  # there are no regimes to compare
+        between = f"Between regimes, against SNG alone: {results.against(regime='SNG').answer().headline}"
+        within = "Within a regime: " if (results.runs["scheme"] != "baseline").any() else ""
+        return Answer("\n".join([within + answer.headline, between, *answer.details]))
+    return answer
 
 # %% ../../nbs/api/viz/12_report.ipynb #6faeff1b
 def _sources(results: Results) -> Iterator[Item]:
@@ -286,8 +303,10 @@ _CAPTIONS = {
     "difference has just the seeds that its baseline has too.",
     "Scores by regime": "The same scores, as comparisons with training on single-domain dialogues alone.",
     "Scores by seed": "Each mark is one run, and the upright stroke is the mean of its line.",
-    "Scores by the domains": "A model that can combine domains keeps its score from left to right.",
-    "Differences from": "A mark to the right of zero is a gain. If its line crosses zero, it may be noise.",
+    "Scores by the domains": "Turns on the right also come later in their dialogues, so a fall need not be "
+    "owed to the domains.",
+    "Differences from": "A mark to the right of zero is a gain, and its line the 95% interval. It may be "
+    "noise unless its Holm p is under 0.05.",
     "Pooled differences": "Each seed's differences are averaged over the setups, and the test is over seeds.",
     "Learning curves": "The same scores, against the number of dialogues that a run learnt from.",
     "Slot accuracy": "Means over all slots, and over those with at least 30% of unseen values.",
@@ -295,14 +314,17 @@ _CAPTIONS = {
     "Accuracy by move": "Simulated English turns on the tracker's own slots, in percent. The last column is "
     "the share of refused offers that it stored all the same.",
     "Seen and unseen": "How often a value is found, if training had it and if it did not.",
-    "Each unseen value": "The commonest test values that training lacks. One hard value can move a score.",
+    "Each unseen value": "The commonest test values that training lacks. One hard value can move a score. "
+    "They are numbered where the runs' predictions are not at hand.",
     "Training curves": "A line is the mean over seeds, and its band one standard deviation.",
     "Loss reduction": "The baseline's training loss minus that of the runs with an auxiliary task.",
     "Test BLEU and": "A generator that uses its input beats the best constant reply, and loses with another "
     "dialogue's history.",
-    "BLEU against": "Alpha is how hard the encoder is pushed to hide the number of domains. At 0 it is not.",
+    "BLEU against": "Alpha is how hard the encoder is pushed to hide whether there are several domains "
+    "(gradient reversed), or to show it (joint loss). Any published panel is from Parthasarathi et al. "
+    "(2020), with their model.",
     "The discriminator": "It guesses whether there are several domains. If the encoder hides "
-    "that, it does no better than the blind guesses.",
+    "that, it does no better than always guessing the majority class.",
     "Runs": "Every run behind this page, with the epoch that was kept and its training time.",
     "Published Table": "From Heck et al. (2020), and not measured here. The stars are the authors'.",
     "Failed runs": "These have no scores, and are left out below.",
@@ -495,7 +517,7 @@ def _page(results: Results, folder: Path, export: Path | None) -> str:
     return _PAGE.render(
         title=results.title,
         style=_STYLE,
-        answer=results.answer(),
+        answer=_answer(results),
         sections=sections,
         explanation=_explanation,
         terms=_glossary(text),

@@ -12,6 +12,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from html import escape
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -314,13 +315,13 @@ def explore_errors(
     unseen = widgets.Checkbox(description="Unseen values only", indent=False)
     unseen.disabled = bool(browser.mistakes["unseen"].isna().all())
     number = widgets.IntSlider(1, 1, 1, description="Dialogue")
-    count = widgets.Label()
+    count = widgets.HTML()  # a Label would cut a long line off
     page = widgets.HTML()
 
     def show(change: Any = None) -> None:
         ids = browser.matching(slot.value, kind.value, unseen.value, made_by.value)
         number.max = max(1, len(ids))
-        count.value = f"of {len(ids):,} with such a mistake, among {_scope(browser)}"
+        count.value = f"of {len(ids):,} with such a mistake, among {escape(_scope(browser))}"
         page.value = (
             dialogue_html(browser, ids[number.value - 1]) if ids else "No dialogue has such a mistake."
         )

@@ -62,6 +62,20 @@ def test_the_curve_picker(page, lab):
     expect(picture).not_to_have_attribute("src", address)
 
 
+def test_the_error_browser_shows_all_of_its_scope(page, lab):
+    page.set_viewport_size({"width": 700, "height": 900})
+    lab.run(
+        "import dst_nb as dst\n"
+        "files = [f'../nbs/studies/demo/{name}.jsonl.gz' for name in ('baseline', 'mtl')]\n"
+        "dst.explore_errors(*files, corpus='demo')"
+    )
+    browser = page.locator(".widget-vbox")
+    browser.get_by_label("Made by").select_option(index=1)
+    scope = browser.get_by_text("dialogues that both have")
+    assert scope.evaluate("line => line.scrollWidth <= line.clientWidth")
+    expect(scope).to_be_in_viewport(ratio=0.99, timeout=5000)
+
+
 def cut_off(page):
     """The cells and pictures that reach beyond the phone's screen."""
     return page.locator("td, img").evaluate_all(

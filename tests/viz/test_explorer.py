@@ -37,7 +37,7 @@ JSON_SCHEMA = {"type": "object", "properties": {"wood": {"enum": SLOTS["wood"]["
 @pytest.mark.parametrize("as_file", [False, True])
 def test_a_schema_gets_a_slider_for_each_move(tmp_path, content, as_file):
     (tmp_path / "wood.json").write_text(json.dumps(content))
-    controls, _, chat = dst.explore_synthetic(tmp_path / "wood.json" if as_file else content).children
+    controls, call, chat = dst.explore_synthetic(tmp_path / "wood.json" if as_file else content).children
     by_name = {each.description: each for each in controls.children}
     for name in MOVES:
         by_name[name].value = 0
@@ -45,3 +45,5 @@ def test_a_schema_gets_a_slider_for_each_move(tmp_path, content, as_file):
     by_name["accept"].value = 1
     by_name["seed"].value = 3
     assert ">accept<" in chat.value and "wood = &lt;b&gt;" in chat.value and "moves-3-0" in chat.value
+    by_name["accept"].value, by_name["withdraw"].value = 0, 1  # there is nothing to withdraw at first
+    assert ">answer<" in chat.value and "an answer does" in call.value

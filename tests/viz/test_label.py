@@ -126,7 +126,7 @@ def test_an_added_slot_is_suggested_and_must_be_checked(start):
 def test_a_renamed_slot_is_carried_over_or_cleared(start, commands, state):
     type_in(start(chats("my dog")), "ok")
     console = start(chats("my dog"), {"animal": PET})
-    assert "/rename pet=NEW" in " ".join(console.messages) and labels(console) == [None]
+    assert "/rename pet=NEW" in console.messages[0] and labels(console) == [None]
     type_in(console, *commands)
     assert labels(console) == [state] and console.work.file.done
 

@@ -157,9 +157,9 @@ def test_retraining_is_judged_on_unseen_dialogues_and_outlives_a_new_slot(
     with pytest.raises(dst.DstError, match="No training dialogue is confirmed"):
         suggester.retrain([], [])
     outcome = suggester.retrain(dialogues[:5], [])
-    before = dst.score(trained.tracker.track([each for each in dialogues if each.id in judged_on[0]])).jga
-    assert "on 4 dialogues" in outcome and "worse on 1 held-out" in outcome
-    assert f"against {before:.0f}% before" in outcome
+    before = dst.score(trained.tracker.track([each for each in dialogues if each.id in judged_on[0]]))
+    assert "on 4 of the dialogues" in outcome and "worse on 1 held out" in outcome and "rough" in outcome
+    assert f"of {before.turns} turns, against {before.jga * before.turns / 100:.0f} before" in outcome
 
     larger = dst.Schema.load({"slots": schema.to_dict()["slots"] | {"mood": {}}})
     again = Suggester(larger, trained.tracker, tmp_path)

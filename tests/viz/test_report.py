@@ -217,6 +217,17 @@ def test_no_private_value_is_anywhere_in_a_report_and_other_values_are_named(bri
     assert "dish: goulash" in drawn and "dish no." not in drawn
 
 
+def test_a_generators_report_answers_for_the_regimes_too_and_names_its_test_sample(tmp_path):
+    study = shutil.copytree(Path(__file__).parents[2] / "nbs" / "studies" / "generator", tmp_path / "study")
+    runs = pd.read_csv(study / "runs.csv", dtype=str)
+    runs.assign(test_dialogues=200).to_csv(study / "runs.csv", index=False)
+    page = page_of(study)
+    answer = page.partition('<div class="answer">')[2].partition("</div>")[0]
+    assert "<b>Within a regime: " in answer and "against SNG alone: regime=SNG+MUL raises" in answer
+    assert "a sample of at most 200 dialogues" in page and "runs scored no higher than one constant" in page
+    assert "Training" not in headings(page)  # its runs have one epoch
+
+
 AWKWARD = "=1+1 <script>x</script> $x_{ $ caf\u00e9 \U0001f37f \u5317\u4eac"
 
 

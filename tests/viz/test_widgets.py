@@ -51,7 +51,7 @@ def test_a_mistake_that_two_systems_share_is_marked_and_counts_once(tmp_path):
 @pytest.mark.parametrize("order", [1, -1])
 def test_files_that_differ_by_a_dialogue_are_shown_on_the_others(tmp_path, order):
     files = [write(tmp_path / "long.jsonl", [{}] * 3), write(tmp_path / "short.jsonl", [{}] * 2)]
-    with pytest.warns(dst.DstWarning, match="d2"):
+    with pytest.warns(dst.DstWarning, match="are scored: .*d2"):
         filters, slider, _ = dst.explore_errors(*files[::order]).children
     assert slider.children[1].value == "of 2 with such a mistake, among 2 dialogues that both have"
     assert labels(filters.children[3]) == {"both (4 new)"}
