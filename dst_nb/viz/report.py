@@ -180,7 +180,7 @@ def _answer(results: Results) -> Answer:
     with suppress(DstError):  # there are no regimes to compare
         between = f"Between regimes, against SNG alone: {results.against(regime='SNG').answer().headline}"
         within = "Within a regime: " if (results.runs["scheme"] != "baseline").any() else ""
-        return Answer("\n".join([within + answer.headline, between, *answer.details]))
+        return Answer(f"{within}{answer}\n{between}")
     return answer
 
 # %% ../../nbs/api/viz/12_report.ipynb #6faeff1b
