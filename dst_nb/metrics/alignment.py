@@ -147,14 +147,14 @@ def _converted_in_dialogue(
     for each, state in zip(predictions, states, strict=True):
         gold = typed[each.turn].state
         same = normalise_state(each.predicted).items() & normalise_state(each.gold or {}).items()
-        predicted = state | {slot: (gold or {})[slot] for slot, _ in same if slot in schema.types}
+        predicted = state | {slot: (gold or {})[slot] for slot, _ in same if slot in schema.rewritten}
         predicted |= {slot: value for slot, value in each.predicted.items() if slot in done}
         yield replace(each, predicted=predicted, gold=gold, accepted=typed[each.turn].accepted or None)
 
 # %% ../../nbs/api/metrics/05_alignment.ipynb #cb65a7d7
 def count_other_gold(first: Sequence[Prediction], second: Sequence[Prediction], schema: Schema | None) -> int:
     "Of the turns that have gold in `first`, how many have other gold in `second`."
-    if schema and schema.types:
+    if schema and schema.rewritten:
         first, second = ([with_converted_values(each, schema) for each in side] for side in (first, second))
     pairs = [
         (one.gold, other.gold or {}) for one, other in zip(first, second, strict=True) if one.gold is not None
@@ -182,7 +182,7 @@ def with_gold(
         turn = dialogues[each.dialogue_id].turns[each.turn]
         joined.append(replace(each, gold=turn.state, accepted=turn.accepted or None))
     differing = count_other_gold(matched, joined, schema)
-    if schema and schema.types:
+    if schema and schema.rewritten:
         joined = [
             each
             for name, own in groupby(joined, lambda each: each.dialogue_id)

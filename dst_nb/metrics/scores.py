@@ -394,7 +394,7 @@ def score_predictions(
     "Score predictions over the `slots` and any others in their gold. `variants` add a lenient score."
     if not predictions:
         raise DstError("There are no turns to score.")
-    if schema and schema.types and not exact:
+    if schema and schema.rewritten and not exact:
         predictions = [mistakes.with_converted_values(each, schema) for each in predictions]
     if schema and known_values is not None:
         known_values = {**known_values, **{slot: known_values.get(slot) or None for slot in schema.private}}

@@ -105,6 +105,7 @@ def _combined(first: Schema | None, second: Schema | None) -> Schema | None:
         slots=list(dict.fromkeys([*first.slots, *second.slots])),
         values=first.values | second.values,
         types=second.types | first.types,
+        synonyms=second.synonyms | first.synonyms,
         private=sorted({*first.private, *second.private}),
     )
 

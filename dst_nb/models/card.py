@@ -101,7 +101,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
 
 def _slot_row(schema: Schema, slot: str) -> list[str]:
     values = listing(schema.values[slot], 30) if slot in schema.closed else "open"
-    kind = schema.types.get(slot, "")
+    kind = schema.types.get(slot) or schema.patterns.get(slot, "")
     return [slot, schema.descriptions.get(slot, ""), kind, "private" if slot in schema.private else values]
 
 

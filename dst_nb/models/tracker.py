@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from importlib.util import find_spec
 from math import ceil
 from pathlib import Path
@@ -36,7 +37,7 @@ from dst_nb.preprocessing.schema import (
     without_private_examples,
 )
 from ..tracking.calibration import Calibration, fit_calibration
-from ..tracking.conversation import Conversation, resumed, warn_of_cuts
+from ..tracking.conversation import Conversation, checked_today, resumed, warn_of_cuts
 from ..tracking.decoding import Step
 from ..tracking.features import valid_text
 from ..tracking.predictor import OnnxPredictor, Predictor, TrackedDialogue, advance, encode_turns
@@ -265,19 +266,21 @@ class Tracker:
     def __repr__(self) -> str:
         return f"Tracker of {len(self.slots)} slots: {', '.join(self.slots)}"
 
-    def conversation(self, state: Mapping[str, str] | None = None) -> Conversation:
-        "Start tracking a new dialogue, in which the slots of `state` are known already."
+    def conversation(
+        self, state: Mapping[str, str] | None = None, *, today: date | str | None = None
+    ) -> Conversation:
+        "Start tracking a new dialogue, in which the slots of `state` are known. With `today`, dates are ISO."
         if not isinstance(state, Mapping | None):
             raise DstError(
                 "The state must be a dict from slots to values. To go on with a saved one, use `resume`."
             )
-        chat = self._new_conversation()
+        chat = self._new_conversation(checked_today(today))
         for slot, value in (state or {}).items():
             chat.set(slot, value)
         return chat
 
-    def _new_conversation(self) -> Conversation:
-        return Conversation(self._predictor, self._calibration or Calibration())
+    def _new_conversation(self, today: date | None) -> Conversation:
+        return Conversation(self._predictor, self._calibration or Calibration(), today)
 
     def resume(self, saved: str | bytes) -> Conversation:
         "Go on with a conversation, from the text that its `to_json` gave."
@@ -408,8 +411,8 @@ class PromptedTracker(Tracker):
     def schema(self) -> Schema:
         return self._schema
 
-    def _new_conversation(self) -> Conversation:
-        return PromptedConversation(self._llm, self._schema)
+    def _new_conversation(self, today: date | None) -> Conversation:
+        return PromptedConversation(self._llm, self._schema, today)
 
     def _predict(self, dialogues: Iterable[Dialogue], progress: bool) -> list[Prediction]:
         valid = list(map(_with_valid_text, _as_list(dialogues)))

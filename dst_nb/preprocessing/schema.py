@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['YES_NO', 'MANY_VALUES', 'count_values', 'known_values', 'spelt_out', 'paraphrased_shares', 'may_refer', 'LabelRules',
            'usual_history', 'Schema', 'any_sources', 'declared_schema', 'declarations', 'converted', 'value_mentions',
-           'converted_states', 'with_converted_labels', 'value_span', 'without_private_examples',
-           'warn_of_private_examples', 'without_private_values', 'chance_of_new_value', 'learn_schema',
-           'disallowed_labels']
+           'converted_states', 'with_converted_labels', 'value_span', 'spans_of_form', 'fits_form', 'form_in_words',
+           'without_private_examples', 'warn_of_private_examples', 'without_private_values', 'chance_of_new_value',
+           'learn_schema', 'disallowed_labels']
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #35e0cdd3
 from collections import Counter, defaultdict
@@ -22,10 +22,18 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..core.dialogues import Dialogue, State, Turn, domain_of, slots_of
 from ..core.display import html_table
-from ..core.errors import listing, unknown, warn
+from ..core.errors import DstError, listing, unknown, warn
 from ..core.text import DONTCARE, find_mentions, normalise
 from .schema_files import SchemaSource, Slot, read_slots
-from .slot_types import SlotType, convert, is_of_type, readings, widened
+from dst_nb.preprocessing.slot_types import (
+    FORMS,
+    SlotType,
+    convert,
+    is_of_type,
+    readings,
+    spans_of_type,
+    widened,
+)
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #43ce9eeb
 def count_values(dialogues: Iterable[Dialogue]) -> dict[str, Counter[str]]:
@@ -142,6 +150,8 @@ class Schema:
     types: dict[str, SlotType] = field(default_factory=dict)
     private: list[str] = field(default_factory=list)
     bounds: list[str] = field(default_factory=list)  # typed slots whose labels leave out "after" or "under"
+    patterns: dict[str, str] = field(default_factory=dict)
+    synonyms: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # by slot and value
 
     @classmethod
     def load(
@@ -174,6 +184,23 @@ class Schema:
             for slot, values in self.values.items()
         }
 
+    @cached_property
+    def meanings(self) -> dict[str, dict[str, str]]:
+        "For each slot that has synonyms, the value of each normalised one."
+        return {
+            slot: {normalise(each, slot): value for value, words in values.items() for each in words}
+            for slot, values in self.synonyms.items()
+        }
+
+    @property
+    def rewritten(self) -> set[str]:
+        "The slots whose values have several forms, which are converted before they are compared."
+        return {*self.types, *self.synonyms}
+
+    def has_form(self, slot: str) -> bool:
+        "Whether an open slot takes only words of its type or pattern."
+        return (slot in self.patterns or self.types.get(slot) in FORMS) and slot not in self.closed
+
     def __repr__(self) -> str:
         return f"Schema of {len(self.slots)} slots: {', '.join(self.slots)}"
 
@@ -182,7 +209,7 @@ class Schema:
             (
                 name,
                 slot.description,
-                slot.type or "",
+                slot.type or slot.pattern,
                 "closed" if slot.closed else "open",
                 "(private)" if slot.private else listing(slot.values),
             )
@@ -247,6 +274,12 @@ def declared_schema(slots: Mapping[str, Slot]) -> Schema:
         descriptions={name: slot.description for name, slot in slots.items() if slot.description},
         types={name: slot.type for name, slot in slots.items() if slot.type},
         private=[name for name, slot in slots.items() if slot.private],
+        patterns={name: slot.pattern for name, slot in slots.items() if slot.pattern},
+        synonyms={
+            name: dict(zip(_written(slot), slot.values.values(), strict=True))
+            for name, slot in slots.items()
+            if isinstance(slot.values, dict) and any(slot.values.values())
+        },
     )
 
 
@@ -255,18 +288,26 @@ def declarations(schema: Schema) -> dict[str, Slot]:
     return {
         slot: Slot(
             description=schema.descriptions.get(slot, ""),
-            values=schema.values[slot],
+            values={value: schema.synonyms[slot].get(value, []) for value in schema.values[slot]}
+            if slot in schema.synonyms
+            else schema.values[slot],
             closed=slot in schema.closed,
             type=schema.types.get(slot),
             private=slot in schema.private,
+            pattern=schema.patterns.get(slot, ""),
         )
         for slot in schema.slots
     }
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #33686547
 def converted(state: State, schema: Schema, context: Sequence[str] = ()) -> State:
-    "The state with its typed values converted. `context` is the utterances of the turn that set them."
+    "The state with typed values and synonyms converted. `context` is the utterances of their turn."
     types = schema.types
+    state = state | {
+        slot: meanings.get(normalise(state[slot], slot), state[slot])
+        for slot, meanings in schema.meanings.items()
+        if slot in state
+    }
     return {
         slot: convert(value, types[slot], schema.values[slot], context) if slot in types else value
         for slot, value in state.items()
@@ -276,7 +317,13 @@ def converted(state: State, schema: Schema, context: Sequence[str] = ()) -> Stat
 def value_mentions(text: str, value: str, slot: str, schema: Schema) -> list[tuple[int, int]]:
     "The start and end of each place where `text` says the slot's converted `value`."
     found = readings(text, schema.types[slot]) if slot in schema.types else ()
-    return [each[:2] for each in found if value in each.values] or find_mentions(text, value, slot)
+    places = [each[:2] for each in found if value in each.values] or find_mentions(text, value, slot)
+    words = (
+        each
+        for each, meant in schema.meanings.get(slot, {}).items()
+        if normalise(meant, slot) == normalise(value, slot)
+    )
+    return places or sorted(place for each in words for place in find_mentions(text, each, slot))
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #77027ab2
 def converted_states(
@@ -294,7 +341,7 @@ def converted_states(
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #aad3da8e
 def with_converted_labels(dialogue: Dialogue, schema: Schema) -> Dialogue:
     "The dialogue with its states and the system's offers as the schema writes them."
-    if not schema.types:
+    if not schema.rewritten:
         return dialogue
     contexts = [(turn.user, turn.system) for turn in dialogue.turns]
     states = converted_states((turn.state or {} for turn in dialogue.turns), contexts, schema)
@@ -331,6 +378,50 @@ def value_span(text: str, start: int, end: int, slot: str, schema: Schema) -> tu
     )
     return widened(text, start, end, schema.types[slot], qualifiers=has_qualifiers or not is_bound)
 
+# %% ../../nbs/api/preprocessing/03_schema.ipynb #787a5d3f
+def _matches(text: str, slot: str, schema: Schema, whole: bool = False) -> list[tuple[int, int]]:
+    start, end = (
+        (r"\A", r"\Z") if whole else (r"(?<!\w-?|[0-9][.,:](?=[0-9]))", r"(?!-?\w|(?<=[0-9])[.,:][0-9])")
+    )
+    pattern = rf"{start}(?=\S)(?:{schema.patterns[slot]})(?<=\S){end}"
+    try:
+        return [
+            match.span() for match in regex.finditer(pattern, text, regex.IGNORECASE, timeout=1) if match[0]
+        ]
+    except TimeoutError:
+        raise DstError(f"The pattern of {slot} takes over a second to match. Simplify it.") from None
+
+
+def spans_of_form(text: str, slot: str, schema: Schema) -> list[tuple[int, int]]:
+    "The start and end of each place in `text` that a slot with a form may copy."
+    spans = (
+        _matches(text, slot, schema) if slot in schema.patterns else spans_of_type(text, schema.types[slot])
+    )
+    known = [*schema.values[slot], *schema.meanings.get(slot, ())]
+    listed = {place for value in known for place in find_mentions(text, value, slot)}
+    return spans + sorted(
+        each for each in listed if not any(start <= each[0] and each[1] <= end for start, end in spans)
+    )
+
+
+def fits_form(value: str, slot: str, schema: Schema) -> bool:
+    "Whether the slot's form, if it has one, allows the `value`. A date may have a word such as 'after'."
+    if not schema.has_form(slot) or normalise(value, slot) in (DONTCARE, *schema.value_numbers[slot]):
+        return True
+    if slot in schema.patterns:
+        return bool(_matches(value, slot, schema, whole=True))
+    kind = schema.types[slot]
+    spans = (widened(value, *span, kind) for span in spans_of_type(value, kind))
+    return is_of_type(value, kind) or (0, len(value)) in spans
+
+
+def form_in_words(slot: str, schema: Schema) -> str:
+    "The slot's pattern or type, for a message or a prompt."
+    if slot in schema.patterns:
+        return f"a match of the pattern {schema.patterns[slot]}"
+    kind = schema.types.get(slot, "")
+    return kind and {"phone": "a phone number", "email": "an email address"}.get(kind, f"a {kind}")
+
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #96cbdde1
 def _bounds(dialogues: Iterable[Dialogue], schema: Schema) -> list[str]:
     "The typed slots that have a label without the qualifier that the user said beside it."
@@ -360,7 +451,8 @@ def _reveals(slot: str, value: str, dialogue: Dialogue, schema: Schema) -> bool:
 
 def without_private_examples(schema: Schema) -> Schema:
     "The schema as a model has it, with no value listed for a private slot."
-    return replace(schema, values=schema.values | {slot: [] for slot in schema.private})
+    synonyms = {slot: words for slot, words in schema.synonyms.items() if slot not in schema.private}
+    return replace(schema, values=schema.values | {slot: [] for slot in schema.private}, synonyms=synonyms)
 
 
 def warn_of_private_examples(schema: Schema) -> None:

@@ -11,8 +11,9 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
+import regex
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -30,7 +31,8 @@ from .slot_types import SlotType
 
 # %% ../../nbs/api/preprocessing/02_schema_files.ipynb #454b9413
 _TYPES = dict.fromkeys(["integer", "int", "float"], "number")
-_UNTYPED = ("text", "string", "str", "date", "phone", "email")
+_SLOT_TYPES = get_args(SlotType)
+_UNTYPED = ("text", "string", "str")
 
 
 class Slot(BaseModel):
@@ -39,10 +41,11 @@ class Slot(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     description: str = ""
-    values: list[str] = []
+    values: list[str] | dict[str, list[str]] = []  # or each value with other words for it
     closed: bool = False
     type: SlotType | None = None
     private: bool = False
+    pattern: str = ""
 
     @field_validator("type", mode="before")
     @classmethod
@@ -55,10 +58,22 @@ class Slot(BaseModel):
     def _as_texts(cls, values: Any) -> Any:
         "TOML reads [1, 2], [true, false] and [15:00:00] as other things than text."
         if isinstance(values, Mapping):
-            raise ValueError("other words for a value are not read, so make it a list of the values alone")
+            return _with_other_words(values)
         if not isinstance(values, list | tuple):
             raise ValueError('it must be a list, such as ["dog", "cat"]')
         return [_value_text(value) for value in values]
+
+    @field_validator("pattern")
+    @classmethod
+    def _without_anchors(cls, pattern: str) -> str:
+        try:
+            regex.compile(pattern)
+        except regex.error as error:
+            raise ValueError(f"it is no regular expression ({error})") from error
+        # An anchor would tie a value to the ends of its utterance.
+        return regex.sub(
+            r"(?:\[\^?\]?(?:\\.|[^]\\])*\]|\\[pP]\{.*?\}|\\[^AZz])(*SKIP)(*FAIL)|[$^]|\\[AZz]", "", pattern
+        )
 
     @model_validator(mode="after")
     def _check_list(self) -> Self:
@@ -67,6 +82,21 @@ class Slot(BaseModel):
         if self.closed and self.private:
             raise ValueError("a closed list is stored with the model, so it cannot be private")
         return self
+
+
+def _with_other_words(given: Mapping[Any, Any]) -> dict[str, list[str]]:
+    values = {
+        _value_text(value): [
+            _value_text(each) for each in (words if isinstance(words, list | tuple) else [words])
+        ]
+        for value, words in given.items()
+    }
+    meanings: dict[str, str] = {}
+    for value, words in values.items():
+        for each in (value, *words):
+            if meanings.setdefault(normalise(each), value) != value:
+                raise ValueError(f"{each!r} stands for two values; keep it under one")
+    return values
 
 
 def _value_text(value: Any) -> str:
@@ -156,7 +186,7 @@ def _alternatives(node: Any, root: Any, seen: tuple[str, ...]) -> Iterator[tuple
 
 # %% ../../nbs/api/preprocessing/02_schema_files.ipynb #285299f5
 def _types(form: Mapping[str, Any]) -> set[str]:
-    named: Any = "time" if form.get("format") == "time" else form.get("type", "string")
+    named: Any = form["format"] if form.get("format") in _SLOT_TYPES else form.get("type", "string")
     return {_TYPES.get(name, str(name)) for name in (named if isinstance(named, list) else [named])} - {
         "null"
     }
@@ -173,11 +203,13 @@ def _keys(forms: list[Any]) -> dict[str, Any]:
     listed = [value for each in (*lists, *(form.get("examples", []) for form in forms)) for value in each]
     values = [each for each in listed if normalise(str(each)) not in ("", DONTCARE)]
     types = set().union(*map(_types, forms))
+    pattern = forms[0].get("pattern", "") if len(forms) == 1 else ""
     return {
+        "pattern": pattern if pattern.startswith("^") and pattern.endswith("$") else "",  # or it is of a part
         "description": forms[0].get("description") or "",
         "values": list(dict.fromkeys(map(_value_text, values))),
         "closed": bool(values) and all(lists),
-        "type": types.pop() if types in ({"number"}, {"time"}) else None,
+        "type": types.pop() if len(types) == 1 and types <= set(_SLOT_TYPES) else None,
     }
 
 # %% ../../nbs/api/preprocessing/02_schema_files.ipynb #d124eb20

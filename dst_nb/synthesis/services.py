@@ -95,7 +95,7 @@ def _values(service: Service, template: str, random: Random, invent: Callable[[R
                 value = draw(service.pools[slot], random)
             else:
                 invented = None if service.slots[slot].closed else invent(random)
-                value = invented or random.choice(service.slots[slot].values)
+                value = invented or random.choice(list(service.slots[slot].values))
             is_new = value not in [each for other, each in values.items() if other != key]
             values[key] = value
             if is_new:

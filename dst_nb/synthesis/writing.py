@@ -21,7 +21,14 @@ from ..core.text import DONTCARE, find_mentions, normalise
 from ..data.reading import Reading
 from ..data.scripts import WRITTEN, as_script, read_script
 from ..metrics.privacy import PRIVATE, Masker
-from ..preprocessing.schema import YES_NO, Schema, value_mentions, with_converted_labels
+from dst_nb.preprocessing.schema import (
+    YES_NO,
+    Schema,
+    fits_form,
+    form_in_words,
+    value_mentions,
+    with_converted_labels,
+)
 
 # %% ../../nbs/api/synthesis/07_writing.ipynb #fdf9d701
 _EXAMPLE_VALUES = 12
@@ -35,12 +42,16 @@ def describe_slots(schema: Schema) -> str:
     "A line for each slot, for a prompt."
     lines = []
     for slot in schema.slots:
-        notes = [f"a {schema.types[slot]}"] if slot in schema.types else []
+        notes = [form] if (form := form_in_words(slot, schema)) else []
         values = _public_values(schema, slot)
         if values and slot in schema.closed:
             notes.append(f"one of: {' | '.join(values)}")
         else:
             notes.append(f"open, such as: {' | '.join(values[:_EXAMPLE_VALUES])}" if values else "open")
+        synonyms = schema.synonyms.get(slot, {}) if values else {}
+        notes += [
+            f"{value} is also said as: {' | '.join(words)}" for value, words in synonyms.items() if words
+        ]
         lines.append(" ".join(f"- {slot}: {schema.descriptions.get(slot, '')} [{'; '.join(notes)}]".split()))
     return "\n".join(lines)
 
@@ -270,6 +281,8 @@ def _fault(dialogue: Dialogue, schema: Schema) -> str | None:
                 continue
             if slot in schema.strict:
                 return "a value is not on its slot's closed list"
+            if not fits_form(words, slot, schema):
+                return "a value is not of its slot's type or pattern"
             is_said = (
                 value_mentions(text, value, slot, schema) or find_mentions(text, words) for text in said
             )

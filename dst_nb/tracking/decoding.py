@@ -20,7 +20,14 @@ from numpy.typing import NDArray
 from ..core.dialogues import State, Turn, domain_of
 from ..core.text import normalise
 from ..preprocessing.labels import GATES, Gate, Mention, Update, apply_updates
-from ..preprocessing.schema import Schema, converted, value_mentions, value_span
+from dst_nb.preprocessing.schema import (
+    Schema,
+    converted,
+    fits_form,
+    spans_of_form,
+    value_mentions,
+    value_span,
+)
 from ..preprocessing.slot_types import certainty, convert, is_of_type
 from .features import Logits, Window
 from .settings import TrackerSettings
@@ -154,11 +161,33 @@ def _whole(mention: Mention, turns: Sequence[Turn], slot: str, schema: Schema) -
     prefix = regex.search(r"(?i)\bnon-$", text[:start])
     return replace(mention, start=prefix.start() if prefix else start, end=end)
 
+# %% ../../nbs/api/tracking/04_decoding.ipynb #cad188df
+def _of_form(
+    mention: Mention, window: Window, logits: Logits, turns: Sequence[Turn], slot: str, schema: Schema
+) -> Mention | None:
+    "The best span that the slot's form allows, given the `logits` of starts and ends."
+    if not schema.has_form(slot):
+        return mention
+    spans = spans_of_form(turns[mention.turn].text(mention.speaker), slot, schema)
+    if slot in schema.patterns and fits_form(mention.text(turns), slot, schema):
+        return mention
+    scores = {}
+    for start, end in spans:
+        if positions := window.positions(own := replace(mention, start=start, end=end)):
+            scores[own] = (_overlap(own, mention), logits[0, positions[0]] + logits[1, positions[1]])
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def _overlap(one: Mention, other: Mention) -> bool:
+    return one.start < other.end and other.start < one.end
+
 # %% ../../nbs/api/tracking/04_decoding.ipynb #85427ddb
 def read_value(
     words: str, utterances: Sequence[str], slot: str, schema: Schema, state: State
 ) -> tuple[str, float]:
     "The value that `words` give a slot, and the certainty of that reading. Their own utterance comes first."
+    if slot in schema.synonyms:
+        words = schema.meanings[slot].get(normalise(words, slot), words)
     if slot not in schema.types:
         return words, 1.0
     slot_type = schema.types[slot]
@@ -197,6 +226,8 @@ def found_offers(schema: Schema, windows: Sequence[Encoded], turns: Sequence[Tur
         for number in np.flatnonzero(1 - softmax(starts)[:, 0] > OFFER_PROBABILITY):
             slot = schema.slots[number]
             mention = replace(encoded.window, pieces=pieces).best_mention(*encoded.span_logits[number, 2:])
+            logits = encoded.span_logits[number, 2:]
+            mention = mention and _of_form(mention, encoded.window, logits, turns, slot, schema)
             words = _whole(mention, turns, slot, schema).text(turns) if mention else None
             if words and not _outside_closed_list(schema, slot, words):
                 offers[slot] = words
@@ -233,7 +264,12 @@ def _copied(context: Context, number: int, gates: Logits, encoded: Encoded) -> C
     positions = mention and encoded.window.positions(mention)
     if not (mention and positions):
         return Choice(Update("span", mention), float(gates[_SPAN]))
-    mention = _whole(mention, turns, slot, schema)
+    allowed = _of_form(mention, encoded.window, encoded.span_logits[number], turns, slot, schema)
+    if allowed is None:
+        return Choice(Update("none"), float(gates[_NONE]))
+    if not _overlap(allowed, mention):
+        positions = encoded.window.positions(allowed) or positions
+    mention = _whole(allowed, turns, slot, schema)
     turn = turns[mention.turn]
     value, sure = read_value(mention.text(turns), (turn.user, turn.system), slot, schema, memory.state)
     if _outside_closed_list(schema, slot, value):
@@ -276,6 +312,7 @@ def best_source(schema: Schema, slot: str, logits: Logits, filled: State) -> str
         options = {
             source: logit for source, logit in options.items() if _listed(schema, slot, filled[source])
         }
+    options = {source: logit for source, logit in options.items() if fits_form(filled[source], slot, schema)}
     return max(options, key=options.__getitem__, default=None)
 
 # %% ../../nbs/api/tracking/04_decoding.ipynb #351cc94c

@@ -9,6 +9,7 @@ __all__ = ['UNREADABLE', 'tracking_prompt', 'read_state', 'prompted_predictions'
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import date
 from typing import Any
 
 from ..core.dialogues import Dialogue, State, Turn
@@ -16,7 +17,7 @@ from ..core.errors import DstError, listing, warn
 from ..core.llm import LLM
 from ..core.text import DONTCARE
 from ..metrics.predictions import Prediction, make_prediction
-from ..preprocessing.schema import Schema, converted, with_converted_labels
+from ..preprocessing.schema import Schema, converted, fits_form, with_converted_labels
 from ..synthesis.writing import LABEL_RULES, describe_slots
 from .conversation import Conversation, checked_value
 from .decoding import Memory, Step
@@ -79,7 +80,8 @@ def read_state(text: str, schema: Schema, before: State, turn: Turn) -> State | 
             if isinstance(value, str) and slot in schema.types and value != before.get(slot):
                 value = converted({slot: value}, schema, (turn.user, turn.system))[slot]
             if value != before.get(slot) or slot not in schema.values:
-                state[slot] = checked_value(schema, slot, value) or ""
+                words = checked_value(schema, slot, value) or ""
+                state |= {slot: words} if not words or fits_form(words, slot, schema) else {}
         return {slot: value for slot, value in state.items() if value}
     return None
 
@@ -129,14 +131,15 @@ _NO_CONFIDENCE = "A prompted tracker has no confidences. Train a tracker on its 
 class PromptedConversation(Conversation):
     "A dialogue that a language model tracks as it happens."
 
-    def __init__(self, llm: LLM, schema: Schema) -> None:
+    def __init__(self, llm: LLM, schema: Schema, today: date | None = None) -> None:
+        self._today = today
         self._llm = llm
         self._schema = schema
         self._turns = []
         self._steps = TrackedDialogue(self._turns).steps
 
     def _track(self, index: int) -> None:
-        state = _next_state(self._llm, self._schema, self._turns, self.state)
+        state = _next_state(self._llm, self._schema, self._turns, self._steps[-1].memory.state)
         if state is None:
             raise DstError(
                 f"The reply of {self._llm.model} could not be read, so this turn was not tracked. "

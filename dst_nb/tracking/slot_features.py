@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from ..core.dialogues import Dialogue, State, Turn, domain_of, no_cycle_collection
 from ..core.text import DONTCARE, fold, normalise, word_edges
 from ..preprocessing.labels import Labeller, Mention, Update
-from ..preprocessing.schema import YES_NO, Schema, value_mentions
+from ..preprocessing.schema import YES_NO, Schema, spans_of_form, value_mentions
 from ..preprocessing.slot_types import readings
 from .decoding import Memory, name_words, same_value
 from .examples import NO_TARGET, Target, TurnExample, turn_windows, window_targets
@@ -134,8 +134,9 @@ class MarkingFeaturiser(Featuriser):
         listed = defaultdict(list)
         for place, slot in enumerate(self.schema.slots):
             for number, value in enumerate(self.schema.values[slot]):
-                if normalise(value, slot) not in YES_NO:
-                    listed[_key(value)].append((place, number))
+                for words in (value, *self.schema.synonyms.get(slot, {}).get(value, ())):
+                    if normalise(words, slot) not in YES_NO:
+                        listed[_key(words)].append((place, number))
         return listed
 
     @cached_property
@@ -144,6 +145,10 @@ class MarkingFeaturiser(Featuriser):
         return {
             name: [place for place, own in enumerate(types) if own == name] for name in ("time", "number")
         }
+
+    @cached_property
+    def _with_form(self) -> list[tuple[int, str]]:
+        return [(place, slot) for place, slot in enumerate(self.schema.slots) if self.schema.has_form(slot)]
 
     def found(self, text: str) -> Iterator[tuple[int, int, int, int]]:
         "The slot, the value, and the start and end in characters of each mark in an utterance."
@@ -163,6 +168,8 @@ class MarkingFeaturiser(Featuriser):
             for slot, value in (pair for each in values for pair in self._listed.get(each, ())):
                 if slot in typed or ":" not in values[0]:
                     yield slot, value, start, end
+        for place, name in self._with_form:
+            yield from ((place, -1, *span) for span in spans_of_form(text, name, self.schema))
 
     def turn(self, tokenised: Sequence[Utterances], index: int) -> list[Window]:
         windows = super().turn(tokenised, index)

@@ -71,7 +71,7 @@ def new_names(slots: Sequence[str], aliases: Mapping[str, str], random: Random) 
 # %% ../../nbs/api/training/11_pretraining.ipynb #7c87699d
 def _shown(slot: Slot, gold: Sequence[str], described: bool, with_examples: bool, random: Random) -> Slot:
     closed = slot.closed and random.random() < 0.7
-    values = slot.values
+    values = list(slot.values)
     if not slot.closed:
         values = random.sample(values, min(len(values), random.randint(2, 7)))
         values += [value for value in gold if random.random() < 0.6]

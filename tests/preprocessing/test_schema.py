@@ -89,7 +89,7 @@ def test_values_need_not_be_quoted(tmp_path):
         ("[slots.pet]\nvalues = 'dog, cat'", "must be a list"),
         ("[slots.pet]\nvalues = ['dog', 'none']", "empty slot"),
         ("[slots.pet]\nclosed = true", "closed and has no values"),
-        ("[slots.pet]\ntype = 'colour'", "'time' or 'number'"),
+        ("[slots.pet]\ntype = 'colour'", "'time', 'number', 'date'"),
         ("[slots.pet]\ntype = time", "not valid TOML"),
         ("[slots]\npet = 'an animal'", "not a table"),
         ("[slots.pet]\n[slots.' pet']", "given twice"),
@@ -210,3 +210,30 @@ def test_a_private_value_is_not_learnt_or_named_through_another_slot(clinic):
     (fault,) = disallowed_labels([dialogue], clinic)
     assert "newt" in schema.values["species"] and fault.startswith("reason = (private)")
     assert "Voss" not in f"{vars(schema)}{schema._repr_html_()}"
+
+
+def test_forms_and_other_words_survive_training_saving_and_scoring(brief, tmp_path):
+    slots = {"pet": {"closed": True, "values": {"dog": ["pup"], "cat": []}}, "tag": {"pattern": "[0-9]{4}"}}
+    declared = {"slots": slots | {"day": {"type": "date"}}}
+    assert dst.Schema.load(declared).to_dict() == declared
+    states = [{"pet": "pup", "tag": f"100{number}", "day": "the 3rd"} for number in range(3)]
+    turns = [dst.Turn("", "My {pet}, {tag}, on {day}".format(**state), state) for state in states]
+    corpus = dst.Corpus({"train": [dst.Dialogue(f"d{at}", [turn]) for at, turn in enumerate(turns)]})
+    run = dst.train(corpus, out=tmp_path / "run", schema=declared, use_dev="no", **brief)
+    tracker = dst.Tracker.load(run.tracker.save(tmp_path / "saved"))
+    assert tracker.conversation({"pet": "Pup"}).state == {"pet": "dog"}
+    with pytest.raises(dst.DstError, match="pattern"):
+        tracker.conversation({"tag": "12"})
+    found = [{"dialogue_id": "d0", "turn": 0, "predicted": {"pet": "dog"}, "gold": {"pet": "pup"}}]
+    assert dst.score(found, schema={"slots": slots}).jga == 100
+
+
+def test_a_json_schema_gives_formats_and_whole_patterns():
+    keys = {
+        "a": {"format": "date"},
+        "b": {"format": "email"},
+        "c": {"pattern": "^[^$]+$"},
+        "d": {"pattern": "x"},
+    }
+    schema = dst.Schema.load({"properties": keys})
+    assert (schema.types, schema.patterns) == ({"a": "date", "b": "email"}, {"c": "[^$]+"})

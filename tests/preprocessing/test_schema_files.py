@@ -72,7 +72,12 @@ def test_the_usual_names_of_types():
     ("name", "text", "cause"),
     [
         ("domain.yaml", "slots:\n  bike:\n    type: text\n", "YAML, which is not read"),
-        ("words.toml", '[slots.bike]\nvalues = {road = ["racer"]}', "other words for a value are not read"),
+        (
+            "words.toml",
+            '[slots.bike]\nvalues = {road = ["racer"], track = ["Racer"]}',
+            "stands for two values",
+        ),
+        ("pattern.toml", '[slots.bike]\npattern = "[0-9"', "no regular expression"),
         ("far.json", '{"properties": {"bike": {"$ref": "bike.json"}}}', "another file"),
         ("lost.json", '{"properties": {"bike": {"$ref": "#/$defs/Bike"}}}', "is missing"),
         ("none.json", '{"type": "object", "properties": {}}', "no slots"),

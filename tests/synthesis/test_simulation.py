@@ -1,8 +1,12 @@
+import re
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import dst_nb as dst
 from dst_nb.core.dialogues import text_of
-from dst_nb.preprocessing.schema import count_values
+from dst_nb.preprocessing.schema import count_values, fits_form, value_mentions
 from dst_nb.synthesis.moves import MOVES, wordings
 
 SLOTS = {
@@ -69,3 +73,21 @@ def test_a_second_request_opens_another_domain_and_keeps_the_first():
 def test_bad_arguments(arguments, message):
     with pytest.raises(dst.DstError, match=message):
         dst.simulate(SCHEMA, **arguments)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 1000), st.sampled_from([r"[A-Z]{2}-\d{3,5}", r"(INV|ORD) ?\d+", r"#\w{4}\.\d"]))
+def test_simulated_values_have_their_form_and_are_said(seed, pattern):
+    slots = {name: {"type": name} for name in ("date", "phone", "email")} | {"code": {"pattern": pattern}}
+    schema = dst.Schema.load(
+        {"slots": slots | {"wood": {"closed": True, "values": {"elm": ["wych"], "oak": []}}}}
+    )
+    dialogues = dst.simulate(schema, dialogues=40, seed=seed)["train"]
+    for dialogue in dialogues:
+        for slot, values in count_values([dialogue]).items():
+            for value in values:
+                assert fits_form(value, slot, schema) and value_mentions(
+                    text_of(dialogue), value, slot, schema
+                )
+    assert all(re.fullmatch(pattern, value) for value in count_values(dialogues)["code"])
+    assert any("wych" in text_of(each) for each in dialogues)

@@ -123,3 +123,15 @@ def test_the_commands_write_and_label_and_replace_nothing_of_the_users(cli, llm_
         status, _, error = cli(*arguments)
         assert status == 2 and message in error
     assert len(server.requests) == 2
+
+
+def test_the_prompt_has_forms_and_other_words_and_the_reply_must_keep_to_them():
+    slots = {"code": {"pattern": "[0-9]{4}"}, "pet": {"closed": True, "values": {"dog": ["pup"]}}}
+    schema = dst.Schema.load({"slots": slots | {"who": {"private": True, "values": {"Ada": ["Addy"]}}}})
+    prompt = writing_prompt(schema, [], 3, 0)
+    assert "pattern [0-9]{4}" in prompt and "dog is also said as: pup" in prompt and "Addy" not in prompt
+    turns = {
+        code: [dst.Turn("", f"My pup, {code}", {"code": code, "pet": "pup"})] for code in ("1234", "123")
+    }
+    written = [dst.Dialogue(*each) for each in turns.items()]
+    assert [each.id for each in checked_dialogues(written, schema, [], Reading())] == ["1234"]

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import dst_nb as dst
 from dst_nb.models.encoder import tiny_tokenizer
@@ -42,11 +44,11 @@ def network(request):
     return request.param
 
 
-def talk(tokenizer, network, slots, *turns, **settings):
+def talk(tokenizer, network, slots, *turns, today=None, **settings):
     """The conversation after turns of the system's text, the user's, the words pointed at, and the gates."""
     schema = dst.Schema.load({"slots": slots})
     predictor = Scripted(tokenizer, schema, TrackerSettings(network=network, history_turns=0, **settings))
-    chat = dst.Tracker(predictor).conversation()
+    chat = dst.Tracker(predictor).conversation(today=today)
     for system, user, predictor.words, gates, *informed in turns:
         predictor.gates = gates.split()
         chat.update(user, system, *informed)
@@ -117,3 +119,52 @@ def test_a_known_value_never_drops_a_word_that_changes_it(tokenizer, words, valu
     turn = ("", f"With {words}, please", words, "span")
     chat = talk(tokenizer, "schema", {"taste": {"values": ["sugar"]}}, turn, known_value_bonus=100)
     assert chat.state == {"taste": value}
+
+
+DATE = {"day": {"type": "date"}}
+
+
+@pytest.mark.parametrize(
+    ("slot", "user", "words", "value"),
+    [
+        ({"type": "phone"}, "Ring 020 7946 0958 at 5", "7946", "020 7946 0958"),
+        ({"type": "email"}, "Kim here, kim@example.org", "Kim here", "kim@example.org"),
+        ({"type": "date"}, "Monday is bad, so on the 3rd of May", "3rd", "3rd of May"),
+        ({"type": "date"}, "Any day after the 3rd", "3rd", "after the 3rd"),
+        ({"type": "date"}, "Monday or Tuesday", "Monday or Tuesday", "Monday or Tuesday"),
+        ({"type": "date", "values": ["payday"]}, "On payday", "payday", "payday"),
+        ({"type": "date"}, "Let me see", "see", None),
+        ({"pattern": "^[A-Z]{2}[0-9]{3}$"}, "Order kx204, please", "Order kx204", "kx204"),
+        ({"pattern": "[0-9]{3}"}, "It is 2045 or 204-5", "2045", None),
+        ({"closed": True, "values": {"oak": [], "elm": ["wych wood"]}}, "In wych wood", "wych wood", "elm"),
+    ],
+)
+def test_a_slot_takes_only_words_of_its_form(tokenizer, network, slot, user, words, value):
+    assert talk(tokenizer, network, {"a": slot}, ("", user, words, "span")).state.get("a") == value
+
+
+WORDS = st.lists(
+    st.sampled_from(["it", "is", "12", "345", "12-345", "-", ",", "12-34"]), min_size=1, max_size=8
+)
+
+
+@given(WORDS, st.data())
+def test_wherever_the_network_points_the_value_matches_the_pattern(tokenizer, words, data):
+    turn = ("", " ".join(words), data.draw(st.sampled_from(words)), "span")
+    chat = talk(tokenizer, "schema", {"a": {"pattern": "[0-9]{2}-[0-9]{3}"}}, turn)
+    assert chat.state == ({"a": "12-345"} if "12-345" in words else {})
+
+
+def test_dates_are_iso_only_with_today_and_a_repeat_keeps_its_day(tokenizer, network):
+    turns = [("Which day next week?", "Friday", "Friday", "span"), ("", "Yes, Friday", "Friday", "span")]
+    assert talk(tokenizer, network, DATE, *turns).state == {"day": "Friday"}
+    chat = talk(tokenizer, network, DATE, *turns, today="2026-06-01")
+    assert chat.state == {"day": "2026-06-12"} and chat.confidence["day"] > 0.9
+    resumed = dst.Tracker(chat._predictor).resume(chat.to_json())
+    assert resumed.state == chat.state and resumed.set("day", "tomorrow") == {"day": "2026-06-02"}
+    guess = talk(tokenizer, network, DATE, ("", "next Friday", "Friday", "span"), today="2026-06-01")
+    assert guess.state == chat.state and guess.confidence["day"] <= 0.5
+    with pytest.raises(dst.DstError, match="not a date"):
+        chat.set("day", "soon")
+    with pytest.raises(dst.DstError, match="today is 'Monday'"):
+        talk(tokenizer, network, DATE, today="Monday")
