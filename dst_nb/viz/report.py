@@ -61,6 +61,7 @@ Item = str | tuple[str, Any]
 def _caveats(results: Results) -> Iterator[Item]:
     runs = results.runs
     metric = main_metric(runs)
+    yield f"Trained on {', '.join(runs['corpus'].unique())}."
     if samples := _training_samples(runs):
         yield samples
     if "test_dialogues" in runs and pd.notna(most := runs["test_dialogues"].max()):
