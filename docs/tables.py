@@ -196,6 +196,36 @@ def new_domains() -> list[Row]:
 
 
 @table
+def with_examples() -> list[Row]:
+    """`parcel`'s ten dialogues, alone and with each set of written ones."""
+    runs = pd.read_csv(STUDIES / "written.csv").query("domain == 'parcel' and real == 10")
+    rows = {
+        "none": runs.query("written == 0"),
+        "from the schema": runs.query("written > 0"),
+        "from the schema and those ten": pd.read_csv(STUDIES / "written_with_examples.csv"),
+    }
+    return [
+        {"`parcel`'s ten dialogues, with written ones": name}
+        | {"JGA": optional(own["jga"].mean()), "Slot F1": optional(own["slot_f1"].mean())}
+        for name, own in rows.items()
+    ]
+
+
+@table
+def self_training() -> list[Row]:
+    """1% of MultiWOZ, with what can be added to it at no cost in labels."""
+    return [
+        {
+            "Written dialogues": row.written,
+            "Self-labelled dialogues": row.self_labelled,
+            "MultiWOZ 2.1": optional(row.jga),
+            "Labels of 2.4": optional(row.jga_24),
+        }
+        for row in pd.read_csv(STUDIES / "self_training.csv").sort_values("self_labelled").itertuples()
+    ]
+
+
+@table
 def domain_left_out() -> list[Row]:
     """MultiWOZ's domains, each added by name alone."""
     scores = pd.read_csv(STUDIES / "domain_left_out.csv")

@@ -43,6 +43,11 @@ def test_the_readme_repeats_the_pooled_gain():
     )
 
 
+def test_the_readme_repeats_the_gain_of_written_dialogues():
+    star, *_ = runpy.run_path(str(ROOT / "docs" / "tables.py"))["new_domains"]()
+    assert f"from {star['JGA, no labels']} to {star['JGA, written']}" in prose(ROOT / "README.md")
+
+
 def test_the_readme_claims_no_more_speed_than_was_measured():
     bench = json.loads((ROOT / "nbs" / "studies" / "bench.json").read_text(encoding="utf-8"))
     (claimed,) = re.findall(r"over (\d+) times as fast", prose(ROOT / "README.md"))
