@@ -221,7 +221,9 @@ def self_training() -> list[Row]:
             "MultiWOZ 2.1": optional(row.jga),
             "Labels of 2.4": optional(row.jga_24),
         }
-        for row in pd.read_csv(STUDIES / "self_training.csv").sort_values("self_labelled").itertuples()
+        for row in pd.read_csv(STUDIES / "self_training.csv")
+        .sort_values(["self_labelled", "written"])
+        .itertuples()
     ]
 
 
@@ -363,7 +365,7 @@ def speed() -> list[Row]:
     }
     return [
         {
-            "Recipe": names[name],
+            "Recipe": names[name] + (f", a batch in {row['passes']} passes" if row["passes"] > 1 else ""),
             "Training, turns/s": "{train_turns_per_second:.1f} ({train_speedup:.0f}x)".format(**row),
             "Tracking, turns/s": "{evaluate_turns_per_second:.1f} ({evaluate_speedup:.0f}x)".format(**row),
             "Live turn": "{live_turn_ms:.0f} ms".format(**row),
