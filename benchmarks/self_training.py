@@ -14,7 +14,8 @@ from random import Random
 from typing import Any
 
 import dst_nb as dst
-from dst_nb.training.few_shot import listed_ids
+from dst_nb.training.few_shot import training_dialogues
+from dst_nb.training.settings import TrainingSettings
 
 STUDIES = Path(__file__).parent.parent / "nbs" / "studies"
 SAMPLE = "multiwoz21-1-percent"
@@ -30,13 +31,14 @@ def study_schema() -> dict[str, Any]:
 
 def sample_and_logs(corpus: dst.Corpus, seed: int) -> tuple[list[dst.Dialogue], list[dst.Dialogue]]:
     """The seed's 1% of the training dialogues, and 1,000 others without their labels."""
-    taken = {each.removesuffix(".json") for each in listed_ids(SAMPLE, seed)}
-    others = [each for each in corpus["train"] if each.id.removesuffix(".json") not in taken]
+    sample = training_dialogues(corpus, TrainingSettings(train_ids=SAMPLE, seed=seed))
+    taken = {each.id for each in sample}
+    others = [each for each in corpus["train"] if each.id not in taken]
     logs = [
         dst.Dialogue(each.id, [dst.Turn(system=turn.system, user=turn.user) for turn in each.turns])
         for each in Random(seed).sample(others, 1000)
     ]
-    return [each for each in corpus["train"] if each.id.removesuffix(".json") in taken], logs
+    return sample, logs
 
 
 def main() -> None:

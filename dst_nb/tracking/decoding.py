@@ -168,11 +168,10 @@ def _of_form(
     "The best span that the slot's form allows, given the `logits` of starts and ends."
     if not schema.has_form(slot):
         return mention
-    spans = spans_of_form(turns[mention.turn].text(mention.speaker), slot, schema)
     if slot in schema.patterns and fits_form(mention.text(turns), slot, schema):
         return mention
     scores = {}
-    for start, end in spans:
+    for start, end in spans_of_form(turns[mention.turn].text(mention.speaker), slot, schema):
         if positions := window.positions(own := replace(mention, start=start, end=end)):
             scores[own] = (_overlap(own, mention), logits[0, positions[0]] + logits[1, positions[1]])
     return max(scores, key=scores.__getitem__, default=None)
