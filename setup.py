@@ -42,6 +42,7 @@ setup(
             "py.typed",
             "starter/*.*",
             "starter/services/*.toml",
+            "starter/written/*.txt",
             "data/samples/*.txt",
             "synthesis/wordings/*.toml",
         ]

@@ -40,7 +40,9 @@ def measure(domain: Path, real: int, reply: Path | None, seed: int, out: Path) -
     else:
         tracker, kept = dst.Tracker.zero_shot(schema), 0
     scores = dst.score(tracker.track(corpus.labelled("test")), schema=schema)
-    return {"written": kept, "turns": scores.turns, "jga": scores.jga, "slot_f1": scores.slot_f1}
+    row = {"written": kept, "turns": scores.turns, "jga": scores.jga, "slot_f1": scores.slot_f1}
+    refused = dst.check(tracker).loc["refuse", "offers_taken"]
+    return row | {"offers_taken": refused, "value_ece": scores.value_calibration_error}
 
 
 def read_rows(table: Path) -> list[dict[Any, Any]]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..core.dialogues import Corpus, Dialogue, Turn
+from ..core.dialogues import Corpus, Dialogue, Informed, Turn, as_informed
 from ..core.errors import DstError, first_fault
 from ..core.files import PathLike, write_lines
 from .reading import Reading, located, make_state, slot_name, split_name
@@ -30,6 +30,16 @@ def _known_fields(record: Any, known: set[str], reading: Reading) -> dict[str, A
 # %% ../../nbs/api/data/04_jsonl.ipynb #2b997262
 _TURN = TypeAdapter(Turn)
 _TURN_FIELDS = {field.name for field in fields(Turn)}
+
+
+def _informed(turn: Turn) -> Informed:
+    first = make_state((slot, values[0]) for slot, values in turn.offers.items() if len(values) == 1)
+    lists = {
+        slot_name(slot): [value for each in values for value in make_state([(slot, each)]).values()]
+        for slot, values in turn.offers.items()
+        if len(values) > 1
+    }
+    return {**first, **as_informed(lists)}
 
 
 def _turn(record: Any, reading: Reading) -> Turn:
@@ -50,7 +60,7 @@ def _turn(record: Any, reading: Reading) -> Turn:
     return replace(
         turn,
         state=None if turn.state is None else make_state(turn.state.items()),
-        informed=None if turn.informed is None else make_state(turn.informed.items()),
+        informed=None if turn.informed is None else _informed(turn),
         spans=tuple(replace(span, slot=slot_name(span.slot)) for span in turn.spans),
         accepted={slot_name(slot): values for slot, values in turn.accepted.items()},
     )

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
-from ..core.dialogues import Dialogue, State, Turn
+from ..core.dialogues import Dialogue, State, Turn, changed_offers
 from ..core.text import DONTCARE, fold, normalise, word_edges
 from .predictions import Decision, Prediction
 from ..preprocessing.schema import Schema, converted, value_mentions
@@ -21,7 +21,7 @@ Pair = tuple[str, str]  # a slot and a value
 
 def _in_labels(turn: Turn) -> Iterator[Pair]:
     yield from (turn.state or {}).items()
-    yield from (turn.informed or {}).items()
+    yield from ((slot, value) for slot, values in turn.offers.items() for value in values)
     yield from ((slot, value) for slot, values in turn.accepted.items() for value in values)
     yield from ((span.slot, turn.text(span.speaker)[span.start : span.end]) for span in turn.spans)
 
@@ -141,7 +141,7 @@ class Masker:
             system=self.text(turn.system, dialogue_id),
             user=self.text(turn.user, dialogue_id),
             state=turn.state and self._state(turn.state, dialogue_id),
-            informed=turn.informed and self._state(turn.informed, dialogue_id),
+            informed=changed_offers(turn, lambda slot, value: self.value(slot, value, dialogue_id)),
             accepted={},
         )
 

@@ -57,7 +57,7 @@ def _outcome(name: str, turns: Sequence[Turn], predicted: Sequence[State]) -> di
     *before, is_right = (
         _compared(state) == _compared(turn.state) for turn, state in zip(turns, predicted, strict=True)
     )
-    offer = _compared(last.informed)
+    offer = _compared({slot: values[0] for slot, values in last.offers.items()})
     return {
         "move": name,
         "system": last.system,

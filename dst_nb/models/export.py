@@ -28,8 +28,8 @@ from .starter import check_tensors, checksum
 from .trippy import TorchPredictor, TrackerNetwork, TripPy
 from ..preprocessing.schema import Schema
 from ..tracking.calibration import Calibration
-from ..tracking.decoding import Memory
 from ..tracking.features import Input
+from ..tracking.memory import Memory
 from ..tracking.predictor import Arrays, Call
 from ..tracking.settings import TrackerSettings, saved_settings
 
@@ -85,20 +85,17 @@ class _Call(nn.Module):
         return getattr(self.network, self.call)(*tensors)
 
 
-_OUTPUTS = {"read": ["summaries", "spans", "values"], "decide": ["gates", "sources"]}
+_OUTPUTS = {"read": ["summaries", "spans", "values"], "decide": ["gates", "sources", "picks"]}
 _LENGTH_AXES = {"input_ids": 1, "attention_mask": 1, "token_type_ids": 1, "marks": 3, "spans": 3}
 
 
 def _trace(network: TrackerNetwork, call: Call, arrays: Arrays, path: Path) -> None:
-    axes = {name: {0: "batch"} for name in [*arrays, *_OUTPUTS[call]]}
+    tensors = tuple(map(torch.from_numpy, arrays.values()))
+    outputs = _OUTPUTS[call][: len(_Call(network, call)(*tensors))]
+    axes = {name: {0: "batch"} for name in [*arrays, *outputs]}
     for name in axes.keys() & _LENGTH_AXES.keys():
         axes[name][_LENGTH_AXES[name]] = "length"
-    tensors = tuple(map(torch.from_numpy, arrays.values()))
-    names: dict[str, Any] = {
-        "input_names": list(arrays),
-        "output_names": _OUTPUTS[call],
-        "dynamic_axes": axes,
-    }
+    names: dict[str, Any] = {"input_names": list(arrays), "output_names": outputs, "dynamic_axes": axes}
     # Tracing needs no further package, and takes seconds where torch's newer exporter takes a minute.
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['GRID', 'SLOT', 'Slots', 'pick', 'weights_digest', 'SlotEncoder', 'WordMatches', 'GridBlock', 'Reader', 'TextHeads',
-           'GateHeads', 'SchemaHeads', 'SchemaNetwork', 'collate_examples', 'schema_loss']
+           'GateHeads', 'SchemaHeads', 'SchemaLogits', 'SchemaNetwork', 'collate_examples', 'schema_loss']
 
 # %% ../../nbs/api/models/04_schema_network.ipynb #7918a5d9
 import hashlib
@@ -22,21 +22,14 @@ from torch.nn.functional import gelu, normalize
 from ..core.errors import DstError
 from .encoder import Encoder, collate, load_encoder
 from .hardware import Dropout, autocast, seeded
-from .trippy import IMPOSSIBLE, HeadLogits, TrackerNetwork, summed_loss
+from .trippy import IMPOSSIBLE, TrackerNetwork, summed_loss
 from ..preprocessing.labels import GATES
 from ..preprocessing.schema import Schema
 from ..tracking.examples import NO_TARGET, NO_UPDATE
 from ..tracking.features import Input, batches_by_length
+from ..tracking.memory import CUES, FLAGS, PICKS, memory_cues, memory_flags
 from ..tracking.settings import TrackerSettings
-from dst_nb.tracking.slot_features import (
-    FLAGS,
-    TRAITS,
-    SlotExample,
-    Wording,
-    mark_arrays,
-    memory_flags,
-    slot_arrays,
-)
+from ..tracking.slot_features import TRAITS, SlotExample, Wording, mark_arrays, slot_arrays
 
 # %% ../../nbs/api/models/04_schema_network.ipynb #2d234063
 class Slots(NamedTuple):
@@ -96,9 +89,11 @@ class SlotEncoder:
         self._wording = Wording(encoder.tokenizer)
         self._vectors = {"": np.zeros(encoder.width, dtype=np.float32)}
 
-    def prepare(self, schemas: Sequence[Schema]) -> None:
-        "Encode the texts of many schemas at once, which is faster than a batch at a time."
+    def prepared(self, examples: Sequence[SlotExample]) -> Sequence[SlotExample]:
+        "The examples, with their schemas' texts encoded at once, which is faster than batch by batch."
+        schemas = {id(each.schema): each.schema for each in examples}.values()
         self._encode([text for schema in schemas for text in slot_arrays(schema, self._wording)[0]])
+        return examples
 
     @torch.no_grad()
     def _encode(self, texts: Sequence[str]) -> None:
@@ -289,8 +284,14 @@ class TextHeads(nn.Module):
         return summary, pointers[:, :, :4], values.masked_fill(slots.values == 0, IMPOSSIBLE)
 
 # %% ../../nbs/api/models/04_schema_network.ipynb #330dd863
+def _with_zeros(heads: nn.Module, weights: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    "A stored network may have no weights for cues and picks. With zeros it ignores both."
+    for name, weight in heads.named_parameters(recurse=False):
+        weights.setdefault(prefix + name, torch.zeros_like(weight))
+
+
 class GateHeads(nn.Module):
-    "From the slots' summaries and flags to the logits of gates and references."
+    "From the slots' summaries and flags to the logits of gates, references and picks."
 
     def __init__(self) -> None:
         super().__init__()
@@ -304,15 +305,21 @@ class GateHeads(nn.Module):
         self.gates = nn.Linear(SLOT, len(GATES))
         self.references = nn.Linear(SLOT, 2 * 32)
         self.reference_matches = nn.Linear(3, 1)
+        self.cues = nn.Parameter(torch.zeros(len(CUES), SLOT))
+        self.picks = nn.Parameter(torch.zeros(SLOT, len(PICKS)))
+        self.register_load_state_dict_pre_hook(_with_zeros)  # type: ignore[no-untyped-call]
         nn.init.constant_(self.gates.bias[:1], 3.0)
 
-    def forward(self, summary: Tensor, flags: Tensor, slots: Slots) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, summary: Tensor, flags: Tensor, cues: Tensor, slots: Slots
+    ) -> tuple[Tensor, Tensor, Tensor]:
         sources = slots.sources.clamp(min=0)
         names = pick(slots.vectors, slots.texts[..., 1])
         alike = (names @ names.transpose(1, 2)).gather(2, sources)  # schemas, slots, sources
         filled = pick(flags[..., :1], sources)[..., 0] * (slots.sources >= 0)
         nearest = torch.stack([(alike * filled).amax(2).clamp(min=0), filled.amax(2)], dim=2)
         hidden = summary + self.flags(_FLAG_GAIN * torch.cat([flags, nearest], dim=2))
+        hidden = hidden + _FLAG_GAIN * cues @ self.cues
         hidden = hidden + self.own(hidden)
 
         normed = self.norm(hidden)
@@ -325,7 +332,7 @@ class GateHeads(nn.Module):
         references = (asks[:, :, None] * pick(answers, sources)).sum(-1) / _DAMPING
         matches = torch.stack([alike.expand_as(filled), filled, alike * filled], dim=3)
         references = references + self.reference_matches(_GAIN * matches)[..., 0]
-        return self.gates(hidden), references.masked_fill(slots.sources < 0, IMPOSSIBLE)
+        return self.gates(hidden), references.masked_fill(slots.sources < 0, IMPOSSIBLE), normed @ self.picks
 
 # %% ../../nbs/api/models/04_schema_network.ipynb #f2732a5e
 def _barred_gates(flags: Tensor, slots: Slots, settings: TrackerSettings) -> Tensor:
@@ -355,6 +362,16 @@ class SchemaHeads(nn.Module):
         self.text = TextHeads(width)
         self.gate = GateHeads()
 
+
+class SchemaLogits(NamedTuple):
+    "The output of every head, each for a batch and its slots."
+
+    gates: Tensor
+    spans: Tensor  # of the value's start and end, and the offer's
+    values: Tensor
+    sources: Tensor
+    picks: Tensor
+
 # %% ../../nbs/api/models/04_schema_network.ipynb #bb64dcf7
 class SchemaNetwork(TrackerNetwork):
     "The network that reads its schema."
@@ -377,6 +394,17 @@ class SchemaNetwork(TrackerNetwork):
         self.pretrained = {"name": slot_encoder.name, "digest": slot_encoder.digest}
         return self
 
+    def slot_encoder(self) -> SlotEncoder:
+        "What describes slots as this network's were."
+        name = self.pretrained["name"]
+        slot_encoder = SlotEncoder(load_encoder(name, "fp32"), name)
+        if slot_encoder.digest != self.pretrained["digest"]:
+            raise DstError(
+                f"The encoder {name} has changed since this tracker was made, so it cannot describe new "
+                "slots. Restore it, or train again with the whole schema."
+            )
+        return slot_encoder
+
     def read(
         self,
         input_ids: Tensor,
@@ -387,6 +415,7 @@ class SchemaNetwork(TrackerNetwork):
         slots: Slots | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         "`marks` is (batch, slots, listed or typed, length). `said` is (batch, slots, values, speaker)."
+        own = None if slots else self.own
         slots = (slots or self.slots).to(input_ids.device)
         tokens = self.dropout(self.encoder(input_ids, attention_mask, token_type_ids))
         marks = _drop_marks(marks, slots) if self.training else marks
@@ -394,7 +423,7 @@ class SchemaNetwork(TrackerNetwork):
         is_user = 1 - token_type_ids.float()
         reader = self.heads.reader
         # Adam moves each weight alike, so the factor lets a slot's own vector learn faster than the heads.
-        queries = reader.queries(slots, None if self.own is None else 10 * self.own)
+        queries = reader.queries(slots, None if own is None else 10 * own)
         words = reader.words(self.encoder.transformer.get_input_embeddings().weight, input_ids, slots.words)
         with autocast(tokens.device, self.encoder.precision):
             grid, of_values = reader(tokens, words, marks, is_user, padding, slots, queries)
@@ -403,19 +432,23 @@ class SchemaNetwork(TrackerNetwork):
         )
         return found
 
-    def decide(self, summary: Tensor, flags: Tensor, slots: Slots | None = None) -> tuple[Tensor, Tensor]:
-        "The logits of gates and references. `flags` is (batch, slots, flags)."
+    def decide(
+        self, summary: Tensor, flags: Tensor, cues: Tensor, slots: Slots | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        "The logits of gates, references and picks. `flags` is (batch, slots, flags), and `cues` is like it."
         slots = (slots or self.slots).to(summary.device)
-        gates, references = self.heads.gate(summary, flags, slots)
-        return gates.masked_fill(_barred_gates(flags, slots, self.settings), IMPOSSIBLE), references
+        gates, references, picks = self.heads.gate(summary, flags, cues, slots)
+        return gates.masked_fill(_barred_gates(flags, slots, self.settings), IMPOSSIBLE), references, picks
 
-    def forward(self, flags: Tensor, slots: Slots, **arguments: Tensor) -> HeadLogits:
+    def forward(
+        self, flags: Tensor, cues: Tensor, slots: Slots | None = None, **arguments: Tensor
+    ) -> SchemaLogits:
         summary, pointers, values = self.read(**arguments, slots=slots)
-        gates, references = self.decide(summary, flags, slots)
-        return HeadLogits(gates, pointers, values, references)
+        gates, references, picks = self.decide(summary, flags, cues, slots)
+        return SchemaLogits(gates, pointers, values, references, picks)
 
     def loss(self, examples: Sequence[SlotExample]) -> Tensor:
-        return schema_loss(self, self.slots, examples)
+        return schema_loss(self, examples)
 
     def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         slots = {f"slots.{name}": tensor for name, tensor in self.slots._asdict().items()}
@@ -438,48 +471,59 @@ class SchemaNetwork(TrackerNetwork):
 _NOTHING_SAID = NO_UPDATE._replace(start=0, end=0)
 
 
+def _targets(example: SlotExample) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+    slots = example.schema.slots
+    offers = np.full((len(slots), max([1, *map(len, example.offers.values())]), 2), NO_TARGET)
+    for row, slot in zip(offers, slots, strict=True):
+        own = example.offers.get(slot) or [(0, 0)]
+        row[: len(own)] = own
+    picks = np.array([example.picks.get(slot, [False] * len(PICKS)) for slot in slots], dtype=np.int64)
+    return np.array([example.targets.get(slot, _NOTHING_SAID) for slot in slots]), offers, picks
+
+
 def collate_examples(
     encoder: Encoder, examples: Sequence[SlotExample], slots: Slots
-) -> tuple[dict[str, Tensor], Tensor]:
-    "The arguments of `forward` other than the slots, and the targets (batch, slots, 8)."
+) -> tuple[dict[str, Tensor], list[Tensor]]:
+    "The arguments of `forward` other than the slots; and each slot's `Target`, offers and right picks."
     inputs = [each.input for each in examples]
     batch = collate(encoder, inputs)
     marks = mark_arrays(inputs, batch["input_ids"].shape[1], *slots.values.shape[1:])
     batch |= {name: torch.from_numpy(array) for name, array in marks.items()}
     batch["flags"] = _stacked([memory_flags(each.memory, each.schema.slots) for each in examples], 0)
-    rows = [
-        [
-            (*each.targets.get(slot, _NOTHING_SAID), *each.offers.get(slot, (0, 0)))
-            for slot in each.schema.slots
-        ]
-        for each in examples
+    batch["cues"] = _stacked([memory_cues(each.memory, each.schema.slots) for each in examples], 0)
+    targets = [
+        _stacked(own, NO_TARGET).to(encoder.device) for own in zip(*map(_targets, examples), strict=True)
     ]
-    targets = _stacked([np.array(each) for each in rows], NO_TARGET)
-    return {name: each.to(encoder.device) for name, each in batch.items()}, targets.to(encoder.device)
+    return {name: each.to(encoder.device) for name, each in batch.items()}, targets
 
 # %% ../../nbs/api/models/04_schema_network.ipynb #6f76b69c
-def schema_loss(network: SchemaNetwork, slots: Slots, examples: Sequence[SlotExample]) -> Tensor:
-    "The loss, summed over turns and slots. `slots` has one schema for all examples, or one for each."
-    batch, targets = collate_examples(network.encoder, examples, slots)
-    logits: HeadLogits = network(**batch, slots=slots.to(targets.device))
-    gate, start, end, value, source, _, *offer = targets.unbind(2)
-    span_loss = summed_loss(logits.spans[:, :, :2], torch.stack([start, end], dim=2)) / 2
-    offer_loss = summed_loss(logits.spans[:, :, 2:], torch.stack(offer, dim=2)) / 2
-    copy_loss = (
-        span_loss + offer_loss / 2 + summed_loss(logits.values, value) + summed_loss(logits.sources, source)
-    )
+def _offer_loss(logits: Tensor, offers: Tensor) -> Tensor:
+    offers = offers.transpose(2, 3)  # batch, slots, start or end, offers
+    shares = (offers >= 0) / (offers >= 0).sum(3, keepdim=True).clamp(min=1)
+    return -(shares * logits.log_softmax(3).gather(3, offers.clamp(min=0))).sum() / 2
+
+
+def _pick_loss(logits: Tensor, is_right: Tensor) -> Tensor:
+    losses = -logits.log_softmax(2).masked_fill(~is_right, IMPOSSIBLE).logsumexp(2)
+    return (losses * is_right.any(2)).sum()
+
+
+def schema_loss(
+    network: SchemaNetwork, examples: Sequence[SlotExample], slots: Slots | None = None
+) -> Tensor:
+    "The loss, summed over turns and slots. `slots` has a schema for each example, unless all are its own."
+    batch, (targets, offers, picks) = collate_examples(network.encoder, examples, slots or network.slots)
+    logits: SchemaLogits = network(**batch, slots=slots)
+    gate, start, end, value, source, _ = targets.unbind(2)
+    copy_loss = summed_loss(logits.spans[:, :, :2], torch.stack([start, end], dim=2)) / 2
+    copy_loss += _offer_loss(logits.spans[:, :, 2:], offers) / 2 + _pick_loss(logits.picks, picks > 0)
+    copy_loss += summed_loss(logits.values, value) + summed_loss(logits.sources, source)
     weight = network.settings.gate_weight
     return weight * summed_loss(logits.gates, gate) + (1 - weight) * copy_loss
 
 # %% ../../nbs/api/models/04_schema_network.ipynb #99dad019
 def _with_schema(old: SchemaNetwork, schema: Schema) -> SchemaNetwork:
-    name = old.pretrained["name"]
-    slot_encoder = SlotEncoder(load_encoder(name, "fp32"), name)
-    if slot_encoder.digest != old.pretrained["digest"]:
-        raise DstError(
-            f"The encoder {name} has changed since this tracker was made, so it cannot describe new slots. "
-            "Restore it, or train again with the whole schema."
-        )
+    slot_encoder = old.slot_encoder()
     own = torch.zeros(len(schema.slots), SLOT, device=old.encoder.device)
     for place, slot in enumerate(old.schema.slots):
         if slot in schema.values and old.own is not None:

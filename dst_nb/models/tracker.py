@@ -26,7 +26,7 @@ from ..core.llm import LLM, checked_llm
 from ..core.run_folder import loading_model, model_folder, read_model
 from ..metrics.predictions import Prediction, make_prediction, save_predictions
 from .card import Card, read_card, weights_facts, write_card
-from .starter import SHIPPED, starter_note, zero_shot_network
+from .starter import SHIPPED, starter_calibration, starter_note, zero_shot_network
 from dst_nb.preprocessing.schema import (
     Schema,
     any_sources,
@@ -117,16 +117,16 @@ def _predictions(
 
 # %% ../../nbs/api/models/07_tracker.ipynb #3b2da35b
 def track_and_calibrate(
-    predictor: Predictor, dialogues: Sequence[Dialogue]
+    cases: Iterable[tuple[Predictor, Sequence[Dialogue]]],
 ) -> tuple[list[Prediction], Calibration]:
-    "The predictions for labelled dialogues, and the calibration that fits them."
+    "Each predictor's predictions for its labelled dialogues, and the one calibration that fits them all."
     predictions: list[Prediction] = []
     turns = []
-    for dialogue, steps in _tracked(predictor, dialogues):
-        predictions += _predictions(predictor, dialogue, steps, Calibration())
-        turns += [
-            (step.raw, step.memory.state, turn) for step, turn in zip(steps, dialogue.turns, strict=True)
-        ]
+    for predictor, dialogues in cases:
+        for dialogue, steps in _tracked(predictor, dialogues):
+            predictions += _predictions(predictor, dialogue, steps, Calibration())
+            pairs = zip(steps, dialogue.turns, strict=True)
+            turns += [(step.raw, step.memory.state, turn) for step, turn in pairs]
     return predictions, fit_calibration(turns)
 
 # %% ../../nbs/api/models/07_tracker.ipynb #264e3070
@@ -321,7 +321,7 @@ class Tracker:
         )
         if not (labelled and is_labelled(labelled)):
             raise DstError("`calibrate` takes labelled dialogues, such as corpus['dev'].")
-        return Tracker(self._predictor, track_and_calibrate(self._predictor, labelled)[1], self._card)
+        return Tracker(self._predictor, track_and_calibrate([(self._predictor, labelled)])[1], self._card)
 
     def _torch_network(self) -> "TrackerNetwork":
         network: TrackerNetwork | None = getattr(self._predictor, "network", None)
@@ -335,9 +335,8 @@ class Tracker:
         from dst_nb.models.trippy import TorchPredictor
 
         changed = {"Later changes": "Slots were added or redeclared, with no more training."}
-        return Tracker(
-            TorchPredictor(network), card=Card(self._card.facts and {**self._card.facts, **changed})
-        )
+        card = Card(self._card.facts and {**self._card.facts, **changed})
+        return Tracker(TorchPredictor(network), self._calibration, card)
 
     def save(self, out: PathLike) -> Path:
         "Write the tracker to a new folder, which `Tracker.load` and `dst-nb track` take."
@@ -390,7 +389,7 @@ class Tracker:
         from dst_nb.models.trippy import TorchPredictor
 
         facts = {"Data": "No dialogue of its own."} | weights_facts(starter_note(starter)["encoder"], starter)
-        return cls(TorchPredictor(network), card=Card(facts))
+        return cls(TorchPredictor(network), starter_calibration(starter), Card(facts))
 
     @staticmethod
     def prompted(schema: SchemaLike, llm: LLM) -> "Tracker":

@@ -15,7 +15,7 @@ from random import Random
 
 import regex
 
-from ..core.dialogues import Dialogue, Span, Speaker, State, Turn
+from ..core.dialogues import Dialogue, Span, Speaker, Turn, changed_offers
 from ..core.text import DONTCARE, find_mentions, fold, normalise
 from ..data.demo import invent_name
 from dst_nb.preprocessing.schema import (
@@ -115,13 +115,14 @@ def _swap_text(
 def swap_turn(turn: Turn, swaps: Mapping[str, str], articles: bool = False) -> Turn:
     "The turn with each normalised value in `swaps` replaced, in its text and in its labels."
 
-    def swapped(state: State | None) -> State | None:
-        return state and {slot: swaps.get(normalise(value), value) for slot, value in state.items()}
+    def swapped(slot: str, value: str) -> str:
+        return swaps.get(normalise(value), value)
 
     system, system_spans = _swap_text(turn, "system", swaps, articles)
     user, user_spans = _swap_text(turn, "user", swaps, articles)
     turn = replace(turn, system=system, user=user, spans=(*system_spans, *user_spans))
-    return replace(turn, state=swapped(turn.state), informed=swapped(turn.informed))
+    state = turn.state and {slot: swapped(slot, value) for slot, value in turn.state.items()}
+    return replace(turn, state=state, informed=changed_offers(turn, swapped))
 
 # %% ../../nbs/api/preprocessing/05_augmentation.ipynb #b24e01cc
 Phrases = Callable[[str, Random], str]
@@ -132,8 +133,8 @@ def swap_values(
 ) -> Dialogue:
     "The dialogue with each value of the `slots` replaced, with probability `rate`, by one of the `phrases`."
     said = spelt_out(dialogue, slots)
-    states = [state for turn in dialogue.turns for state in (turn.state, turn.informed) if state]
-    values = {normalise(value) for state in states for value in state.values()}
+    labels = [own for turn in dialogue.turns for own in ((turn.state or {}).values(), *turn.offers.values())]
+    values = {normalise(value) for own in labels for value in own}
     unsaid = {value for (_, value), was_said in said.items() if not was_said}
     swaps = {}
     for slot, value in said:

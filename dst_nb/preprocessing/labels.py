@@ -48,14 +48,14 @@ class Update:
 def apply_updates(state: State, updates: Mapping[str, Update], turns: Sequence[Turn], index: int) -> State:
     "The state after turn `index`, given the state before it."
     state = dict(state)
-    informed = turns[index].informed or {}
+    informed = turns[index].offers
     for slot, update in updates.items():
         if update.gate == "dontcare":
             state[slot] = DONTCARE
         elif update.gate == "span" and update.mention:
             state[slot] = update.mention.text(turns)
         elif update.gate == "inform" and slot in informed:
-            state[slot] = informed[slot]
+            state[slot] = informed[slot][0]
         elif update.gate in ("inform", "value") and update.value:
             state[slot] = update.value
         elif update.gate == "clear":
@@ -101,7 +101,7 @@ def _direct(turns: Sequence[Turn], index: int, slot: str, value: str, schema: Sc
     mention = None if listed and value in YES_NO else _mention(turns, view, slot, value, schema)
     if mention and (mention.turn, mention.speaker) == (index, "user"):
         return Update("span", mention, value=listed)
-    offered = normalise((turns[index].informed or {}).get(slot, ""), slot)
+    offered = normalise(turns[index].offers.get(slot, ("",))[0], slot)
     return Update("inform" if offered == value else "none", mention, value=listed)
 
 # %% ../../nbs/api/preprocessing/04_labels.ipynb #69c2d74d

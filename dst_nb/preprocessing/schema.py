@@ -20,7 +20,7 @@ from typing import Any
 import regex
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..core.dialogues import Dialogue, State, Turn, domain_of, slots_of
+from ..core.dialogues import Dialogue, Informed, State, Turn, changed_offers, domain_of, slots_of
 from ..core.display import html_table
 from ..core.errors import DstError, listing, unknown, warn
 from ..core.text import DONTCARE, find_mentions, normalise
@@ -339,6 +339,11 @@ def converted_states(
         yield written
 
 # %% ../../nbs/api/preprocessing/03_schema.ipynb #aad3da8e
+def _converted_offers(turn: Turn, schema: Schema) -> Informed | None:
+    context = (turn.system, turn.user)
+    return changed_offers(turn, lambda slot, value: converted({slot: value}, schema, context)[slot])
+
+
 def with_converted_labels(dialogue: Dialogue, schema: Schema) -> Dialogue:
     "The dialogue with its states and the system's offers as the schema writes them."
     if not schema.rewritten:
@@ -346,14 +351,14 @@ def with_converted_labels(dialogue: Dialogue, schema: Schema) -> Dialogue:
     contexts = [(turn.user, turn.system) for turn in dialogue.turns]
     states = converted_states((turn.state or {} for turn in dialogue.turns), contexts, schema)
     turns = []
-    for turn, state, context in zip(dialogue.turns, states, contexts, strict=True):
+    for turn, state in zip(dialogue.turns, states, strict=True):
         # An accepted spelling says the state's value, so that value decides between am and pm.
         accepted = {
             slot: tuple(convert(each, schema.types[slot], [state.get(slot, "")]) for each in values)
             for slot, values in turn.accepted.items()
             if slot in schema.types
         }
-        informed = turn.informed and converted(turn.informed, schema, context[::-1])
+        informed = _converted_offers(turn, schema)
         accepted = {**turn.accepted, **accepted}
         turns.append(replace(turn, state=turn.state and state, informed=informed, accepted=accepted))
     return replace(dialogue, turns=turns)

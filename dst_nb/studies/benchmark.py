@@ -48,6 +48,10 @@ def _recipes(corpus: Corpus, changes: dict[str, Any]) -> dict[str, TrackerRunSet
         "reference": TRACKER.settings("paper", same_model | {"accumulation_steps": 1}, corpus),
         "default": ours,
         "whole_history": ours.model_copy(update={"history_turns": None}),
+        # Rehearsal is left out, so that every row counts the same turns.
+        "few_shot": TRACKER.settings(
+            "few-shot", {"precision": ours.precision, "rehearsal_turns": 0, "move_turns": 0}, corpus
+        ),
     }
 
 # %% ../../nbs/api/studies/09_benchmark.ipynb #ee44da0a
@@ -221,6 +225,7 @@ _ROWS = {
     "reference": "reference recipe (stand-in)",
     "default": "default",
     "whole_history": "default, whole history",
+    "few_shot": "few-shot, on its own encoder",
 }
 _COLUMNS = {
     "tokens_per_turn": ("tokens a turn", "{:.0f}"),

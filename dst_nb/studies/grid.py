@@ -26,6 +26,7 @@ from pydantic import ValidationError
 
 from ..core.dialogues import Corpus
 from ..core.errors import DstError, listing, unknown, warn
+from ..core.migrations import with_any_starter
 from ..core.run_folder import code_fingerprint
 from ..data.corpora import load_corpus
 from ..data.tasks import short_name
@@ -425,8 +426,12 @@ def _as_stored(specs: Mapping[str, RunSpec[Any]], store: Store) -> dict[str, Run
 
 # %% ../../nbs/api/studies/02_grid.ipynb #a1a7a31e
 def _check_row(store: Store, row: Mapping[Any, str], spec: RunSpec[Any]) -> None:
-    asked = spec.record["settings"] | {"data": data_digest(spec.record)}
-    changed = [name for name, value in asked.items() if _comparable(value) != _comparable(row[name])]
+    asked = spec.record["settings"].items()
+    changed = [name for name, value in asked if _comparable(value) != _comparable(row[name])]
+    if _comparable(row["data"]) not in [
+        _comparable(data_digest(each)) for each in with_any_starter(spec.record)
+    ]:
+        changed.append("data")
     digests = {row["encoder_digest"], spec.record["encoder_digest"]} - {"", None}
     if len(digests) > 1:
         changed.append(f"files in its {spec.kind.model_setting} folder")

@@ -15,8 +15,9 @@ from typing import Literal, NamedTuple
 
 import regex
 
-from ..core.dialogues import Dialogue, Span, Speaker, State, Turn
+from ..core.dialogues import Dialogue, Span, Speaker, State, Turn, as_informed
 from ..core.text import DONTCARE
+from ..preprocessing.slot_types import convert, is_of_type
 from .services import draw
 from .slot_words import SlotWords, word_file
 
@@ -57,6 +58,11 @@ def wordings(bank: str, held_out: bool = False) -> list[str]:
 
 
 @cache
+def _with_gaps(bank: str, held_out: bool, gaps: str) -> list[str]:
+    return [each for each in wordings(bank, held_out) if regex.search(gaps, each)]
+
+
+@cache
 def _own_words(wording: str) -> frozenset[str]:
     return frozenset(regex.findall(r"\w+", regex.sub(r"\{\w+\}", "", wording.lower())))
 
@@ -91,14 +97,14 @@ class Phrasebook:
         self.slots = slots
         self.held_out = held_out
         self._values = {value.lower() for slot in slots if not slot.is_yes_no for value in slot.values}
-        self._suitable: dict[tuple[str, bool], list[str]] = {}
+        self._suitable: dict[tuple[str, str], list[str]] = {}
 
-    def suitable(self, bank: str, named: bool = False) -> list[str]:
-        "The wordings of a bank that say no value by chance, if it has any. `named` ones name the slot."
-        if (bank, named) not in self._suitable:
-            every = [each for each in wordings(bank, self.held_out) if not named or "{slot}" in each]
-            self._suitable[bank, named] = [each for each in every if self.is_clear(each)] or every
-        return self._suitable[bank, named]
+    def suitable(self, bank: str, gaps: str = "") -> list[str]:
+        "The wordings of a bank that say no value by chance, if it has any, and match the pattern `gaps`."
+        if (bank, gaps) not in self._suitable:
+            every = _with_gaps(bank, self.held_out, gaps)
+            self._suitable[bank, gaps] = [each for each in every if self.is_clear(each)] or every
+        return self._suitable[bank, gaps]
 
     def is_clear(self, wording: str) -> bool:
         "Whether none of the wording's own words is a value."
@@ -118,6 +124,7 @@ class Draft:
         self.gaps = {"slot": Said(slot.phrase), "domain": Said(slot.domain)}
         self.gaps |= {"a": self.spelt(self.wanted), "x": self.spelt(self.unwanted)}
         self.is_named = slot.is_recognisable
+        self.is_held = False  # whether the unwanted value is in the state, and in this slot alone
         self.changes: State = {}
 
     def spelt(self, value: str) -> Said:
@@ -127,7 +134,8 @@ class Draft:
 
     def say(self, bank: str, about_slot: bool = True, **gaps: Said) -> Said:
         "A wording from the bank, filled. It names the slot if that is needed."
-        wording = self.random.choice(self.book.suitable(bank, about_slot and not self.is_named))
+        naming = r"\{slot\}|\{x\}" if self.is_held and bank in ("withdraw", "correct_later") else r"\{slot\}"
+        wording = self.random.choice(self.book.suitable(bank, naming * (about_slot and not self.is_named)))
         self.is_named |= about_slot
         return fill(wording, self.gaps | gaps)
 
@@ -162,10 +170,13 @@ def _clauses(draft: Draft, slots: Sequence[SlotWords]) -> dict[str, Said]:
 
 def _choice(draft: Draft, offers: Sequence[str]) -> Said:
     place = offers.index(draft.wanted)
-    banks = ["choose_first", "choose_second"][place : place + 1] + ["choose_last"] * (
-        place == len(offers) - 1
-    )
-    if regex.search(r"\b(?:first|second|last|final|1st|2nd)\b", " ".join(offers).lower()):
+    banks = ["choose_first", "choose_second"][place : place + 1]
+    banks += ["choose_last"] * (place == len(offers) - 1) + ["choose_middle"] * (place == 1 < len(offers) - 1)
+    if draft.slot.kind == "time" and all(is_of_type(each, "time") for each in offers):
+        order = sorted(offers, key=lambda each: convert(each, "time"))
+        banks += 3 * ["choose_earliest"] * (draft.wanted == order[0])
+        banks += 3 * ["choose_latest"] * (draft.wanted == order[-1])
+    if regex.search(r"\b(?:first|second|last|final|middle|1st|2nd)\b", " ".join(offers).lower()):
         banks = []  # "the second" could be a place or a value
     return draft.say(draft.random.choice([*banks, "choose_named"]))
 
@@ -238,6 +249,7 @@ class Script:
         self.random = random
         self.state: State = {}
         self.turns: list[Turn] = []
+        self.moves: list[str] = []  # one for each turn
         self._ruled_out: dict[str, list[str]] = defaultdict(list)
 
     def play(self, name: str, slot: SlotWords) -> None:
@@ -247,6 +259,7 @@ class Script:
         if held:
             draft.unwanted = held[0]
             draft.gaps["x"] = Said(draft.spelt(held[0]).text)
+            draft.is_held = list(self.state.values()).count(held[0]) == 1
         empty = [
             each
             for each in open_slots(self.book.slots, "volunteer", self.state, slot.domain)
@@ -254,13 +267,18 @@ class Script:
         ]
         self.random.shuffle(empty)
         system, offers = _system(draft, name, is_first=not self.turns)
+        informed = as_informed({slot.name: offers})
+        if name == "choose" and not self.book.held_out and self.random.random() < 0.15:
+            self.turns.append(Turn(system.text, draft.say("hesitate").text, self.state, informed))
+            self.moves.append("no_answer")
+            system, informed = draft.say("wait"), {}
         user = _lengthened(draft, _user(draft, name, offers, empty), empty)
         if name in ("refuse", "negate", "correct_later", "withdraw"):
             self._ruled_out[slot.name].append(draft.unwanted)
         self.state = _updated(self.state, draft, MOVES[name], user)
         spans = (*_spans(system, "system"), *_spans(user, "user"))
-        informed = {slot.name: offers[0]} if offers else {}
         self.turns.append(Turn(system.text, user.text, self.state, informed, spans))
+        self.moves.append(name)
 
 # %% ../../nbs/api/synthesis/05_moves.ipynb #3353ba9c
 def _updated(state: State, draft: Draft, move: Move, user: Said) -> State:
@@ -281,18 +299,17 @@ def _spans(said: Said, speaker: Speaker) -> list[Span]:
 def compose(
     book: Phrasebook, weights: Mapping[str, float], random: Random, name: str
 ) -> tuple[Dialogue, list[str]]:
-    "A dialogue of up to eight turns, and the move of each."
+    "A dialogue of up to eight moves, and the move of each turn."
     script = Script(book, random)
     domain = random.choice(book.slots).domain
-    played: list[str] = []
     for _ in range(random.randint(3, 8)):
         options = {move: open_slots(book.slots, move, script.state, domain) for move in MOVES}
         possible = [move for move in MOVES if options[move] and weights[move]]
-        if played and (not possible or (not options["answer"] and random.random() < 0.6)):
+        if script.turns and (not possible or (not options["answer"] and random.random() < 0.6)):
             break
         move = random.choices(possible, [weights[move] for move in possible])[0] if possible else "answer"
         slot = random.choice(options[move])
         script.play(move, slot)
-        played.append(move)
+
         domain = slot.domain
-    return Dialogue(name, script.turns, labelled_by="moves"), played
+    return Dialogue(name, script.turns, labelled_by="moves"), script.moves

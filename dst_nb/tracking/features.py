@@ -293,7 +293,7 @@ def window_starts(total: int, length: int) -> list[int]:
 
 # %% ../../nbs/api/tracking/02_features.ipynb #b554ecb2
 def _delexicalised(turn: Turn, system: Subwords, unknown_id: int, by_words: bool) -> Subwords:
-    offers = (turn.informed or {}).items()
+    offers = [(slot, value) for slot, values in turn.offers.items() for value in values]
     places = [place for slot, value in offers for place in find_mentions(turn.system, value, slot)]
     if by_words and turn.informed is not None:  # the system's spans are a part of its acts
         places += [(span.start, span.end) for span in turn.spans if span.speaker == "system"]

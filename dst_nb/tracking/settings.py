@@ -32,6 +32,9 @@ class TrackerSettings(LabelRules):
     known_value_bonus: float = Field(
         0.0, ge=0, description="The schema network adds this to the logits of a span that is a known value."
     )
+    several_offers: bool = Field(
+        False, description="The schema network remembers all of a slot's offers, and not just the first."
+    )
     lower_case: bool = Field(
         False,
         description="The encoder reads the dialogue in lower case. Values are copied as they were typed.",
@@ -81,6 +84,9 @@ NETWORK_OF_SETTING = {
     "pooler": "trippy",
     "refer_gate": "trippy",
     "known_value_bonus": "schema",
+    "several_offers": "schema",
+    "rehearsal_turns": "schema",
+    "move_turns": "schema",
 }
 
 

@@ -29,6 +29,7 @@ from dst_nb.core.run_folder import (
     warn_if_exported_again,
 )
 from ..data.corpora import load_corpus, with_dev
+from ..models.starter import SHIPPED
 from .few_shot import is_benchmark, text_digest
 from .kinds import ModelKind, RunSpec, kind_named, kind_of, make_spec
 from .settings import SchemaSettings, checked
@@ -198,6 +199,13 @@ def check_folder(folder: RunFolder, spec: RunSpec[Any], restart: bool = False) -
     changed = {} if restart else differences(folder, spec)
     if restart or (_has_failed(folder) and changed.keys() - {"accumulation_steps"}):
         return "restart"
+    if spec.record["settings"].get("starter") == SHIPPED and changed.keys() == {"starter data"}:
+        if folder.result.exists():
+            return "nothing"
+        raise DstError(
+            f"{folder.path} was begun on the starter of an earlier release, and must restart. "
+            f"Add restart=True (--restart), which keeps that run in {folder.path / 'earlier'}."
+        )
     if folder.result.exists() and not changed:
         return "nothing"
     if not folder.result.exists() and changed.keys() <= {"accumulation_steps"}:

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['NAMED_SAMPLES', 'SAMPLE_SETTINGS', 'SYNTHESIS_SETTINGS', 'AnySettings', 'AUXILIARY_SETTINGS', 'SCHEME_SETTINGS',
-           'Values', 'SMALL_ENCODER', 'SCHEMA_NETWORK', 'TRACKER_PRESETS', 'GENERATOR_PRESETS', 'DataSettings',
-           'TrainingSettings', 'checked', 'AuxiliarySettings', 'TrackerRunSettings', 'check_network',
+           'Values', 'SMALL_ENCODER', 'SCHEMA_NETWORK', 'TRACKER_PRESETS', 'GENERATOR_PRESETS', 'absolute_path',
+           'DataSettings', 'TrainingSettings', 'checked', 'AuxiliarySettings', 'TrackerRunSettings', 'check_network',
            'GeneratorRunSettings', 'Presets']
 
 # %% ../../nbs/api/training/01_settings.ipynb #432f500b
@@ -46,7 +46,7 @@ from ..tracking.settings import NETWORK_OF_SETTING, Precision, ReplySettings, Tr
 NAMED_SAMPLES = tuple(f"multiwoz21-{percent}-percent" for percent in (1, 5, 10))
 
 
-def _absolute(path: str) -> str:
+def absolute_path(path: str) -> str:
     "A run may be resumed from another working folder."
     return path and str(Path(path).expanduser().resolve())
 
@@ -97,7 +97,7 @@ class DataSettings(BaseModel):
     def _as_text(cls, ids: Any) -> Any:
         "Every setting must fit in a cell of a study's table."
         if isinstance(ids, str):
-            return ids if ids in NAMED_SAMPLES or ids.startswith("[") else _absolute(ids)
+            return ids if ids in NAMED_SAMPLES or ids.startswith("[") else absolute_path(ids)
         return json.dumps(sorted(map(str, ids))) if isinstance(ids, Iterable) else ids
 
     @model_validator(mode="after")
@@ -218,7 +218,7 @@ with warnings.catch_warnings(action="ignore", category=UserWarning):
         @classmethod
         def _as_json(cls, schema: Any) -> Any:
             if schema is None or (isinstance(schema, str) and not schema.startswith("{")):
-                return None if schema is None else _absolute(schema)
+                return None if schema is None else absolute_path(schema)
             loaded = Schema.load(json.loads(schema) if isinstance(schema, str) else schema)
             if isinstance(schema, str) and loaded == without_private_examples(loaded):
                 return schema
@@ -262,6 +262,12 @@ class TrackerRunSettings(SchemaSettings, TrackerSettings):
     few_turns: int = Field(
         0, ge=0, description="With fewer training turns than this, training is shorter and gentler."
     )
+    rehearsal_turns: int = Field(
+        0, ge=0, le=1024, description="Turns of the starter's simulated data that are added to each update."
+    )
+    move_turns: int = Field(
+        0, ge=0, le=1024, description="Turns of moves on the tracker's schema that are added to each update."
+    )
     attention_dropout: bool = Field(False, description="Keep the encoder's dropout on attention weights.")
     slot_value_dropout: float = Field(
         0.0, ge=0, le=1, description="The chance that a subword of a copied value is hidden."
@@ -276,7 +282,7 @@ class TrackerRunSettings(SchemaSettings, TrackerSettings):
     @field_validator("starter")
     @classmethod
     def _found_from_anywhere(cls, starter: str | None) -> str | None:
-        return starter if starter is None or starter == SHIPPED else _absolute(starter)
+        return starter if starter is None or starter == SHIPPED else absolute_path(starter)
 
     @model_validator(mode="after")
     def _check_starter(self) -> Self:
@@ -299,8 +305,9 @@ class TrackerRunSettings(SchemaSettings, TrackerSettings):
 def check_network(settings: TrackerSettings, preset_values: Mapping[str, Any]) -> None:
     "Raise if a setting was changed that only the other network has."
     for name, network in NETWORK_OF_SETTING.items():
-        unchanged = (TrackerSettings.model_fields[name].default, preset_values.get(name))
-        if network != settings.network and getattr(settings, name) not in unchanged:
+        known = type(settings).model_fields.get(name)
+        unchanged = (known and known.default, preset_values.get(name))
+        if network != settings.network and getattr(settings, name, None) not in unchanged:
             raise DstError(
                 f"{name} is a setting of network={network}, and has no effect on network={settings.network}. "
                 "Leave it out."
@@ -372,7 +379,13 @@ def _tracker_for_corpus(preset: str, corpus: Corpus) -> Values:
 
 
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-SCHEMA_NETWORK: Values = {"network": "schema", "summed_gates": True, "history_turns": 0, "max_values": 64}
+SCHEMA_NETWORK: Values = {
+    "network": "schema",
+    "summed_gates": True,
+    "several_offers": True,
+    "history_turns": 0,
+    "max_values": 64,
+}
 TRACKER_PRESETS = Presets(
     {
         "default": {},
@@ -387,6 +400,8 @@ TRACKER_PRESETS = Presets(
             "learning_rate": 2e-4,
             "head_learning_rate": 3e-3,
             "few_turns": 500,
+            "rehearsal_turns": 8,
+            "move_turns": 4,
             "known_value_bonus": 4.0,
             "act_dropout": 0.0,
         },

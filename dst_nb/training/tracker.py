@@ -24,7 +24,7 @@ from ..data.corpora import load_corpus
 from ..data.tasks import AuxiliaryTask, joined_name, load_task, split_tasks
 from ..metrics.predictions import save_predictions
 from ..metrics.scores import Scores, gold_name, score_predictions
-from ..models.starter import SHIPPED, apply_starter, starter_file, starter_note
+from ..models.starter import SHIPPED, apply_starter, starter_calibration, starter_file, starter_note
 from ..models.tracker import Tracker, track_and_calibrate
 from ..preprocessing.augmentation import find_open_slots, with_unseen_values
 from dst_nb.preprocessing.schema import (
@@ -127,6 +127,7 @@ def new_trainer(
     from torch import nn
 
     from dst_nb.training.out_of_task import with_tasks
+    from dst_nb.training.rehearsal import with_rehearsal
     from dst_nb.training.trainer import Stream, Trainer, main_phase
 
     network = model.network
@@ -141,7 +142,10 @@ def new_trainer(
     stream = Stream(
         "tracker", turns, settings.batch_size, settings.seed, examples, network.loss, summed=settings.sum_loss
     )
-    phases = [main_phase(settings, stream, settings.head_learning_rate)]
+    phase = main_phase(settings, stream, settings.head_learning_rate)
+    if settings.network == "schema":
+        phase = replace(phase, main=with_rehearsal(phase.main, model, settings))
+    phases = [phase]
     whole = nn.ModuleDict({"tracker": network})
     callbacks: list[Callback] = []
     if tasks:
@@ -326,11 +330,11 @@ def _build(spec: RunSpec[TrackerRunSettings], shared: Path | None) -> Training:
     if shared and (name := spec.kind.shared_file(spec)):
         trainer.callbacks.append(SharedFirstPhase(shared / name, model.network.encoder))
 
-    calibration = None
+    calibration = starter_calibration(spec.settings.starter) if spec.settings.starter else None
 
     def evaluate() -> dict[str, float]:
         nonlocal calibration
-        predictions, calibration = track_and_calibrate(model, spec.dev)
+        predictions, calibration = track_and_calibrate([(model, spec.dev)])
         return {"dev_jga": score_predictions(predictions, title="the dev split").jga}
 
     def save(folder: Path) -> None:
@@ -366,11 +370,13 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
         preset_values = preset_values or self.preset_values(preset, corpus)
         settings = super().settings(preset, changes, corpus, preset_values)
         check_network(settings, preset_values)
-        resolved = {"aux": settings.aux and joined_name(settings.aux)}
+        resolved: Values = {"aux": settings.aux and joined_name(settings.aux)}
         if settings.init_from:
             resolved |= _origin(settings.init_from, settings.encoder if "encoder" in changes else None)
         elif settings.starter not in (None, SHIPPED) and "encoder" not in changes:
             resolved["encoder"] = starter_note(str(settings.starter))["encoder"]
+        if not settings.starter:  # there is nothing to keep, and the dialogues may not be in English
+            resolved |= {name: 0 for name in ("rehearsal_turns", "move_turns") if name not in changes}
         return settings.model_copy(update=resolved)
 
     def prepare(self, spec: RunSpec[TrackerRunSettings]) -> None:

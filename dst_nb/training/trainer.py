@@ -38,11 +38,11 @@ from .settings import TrainingSettings
 
 # %% ../../nbs/api/training/02_trainer.ipynb #5fc9fa72
 def shuffled_batches(
-    lengths: Sequence[int], batch_size: int, random: Random, group_by_length: bool = True
+    lengths: Sequence[int], batch_size: int, random: Random, pool: int = 20
 ) -> list[list[int]]:
-    "The numbers of all examples, in random batches. Each is sorted, so its parts need little padding."
+    "The numbers of all examples, in random batches. Each `pool` of batches is sorted by length."
     order = random.sample(range(len(lengths)), len(lengths))
-    pool = (20 if group_by_length else 1) * batch_size
+    pool *= batch_size
     batches = []
     for at in range(0, len(order), pool):
         alike = sorted(order[at : at + pool], key=lengths.__getitem__)
@@ -73,6 +73,7 @@ class Stream(Generic[Example]):
     summed: bool = False  # whether a batch's gradient is of the sum, and not of the mean
     column: str = "loss"  # where the history keeps the loss
     group_by_length: bool = True
+    pool: int = 20  # batches that are grouped together
 
     def __post_init__(self) -> None:
         self.batches_per_pass = ceil(self.size / self.batch_size)
@@ -85,8 +86,9 @@ class Stream(Generic[Example]):
         if wanted != self._pass:
             random = Random(f"{self.seed} {self.name} {wanted}")
             examples = self.examples(random)
+            lengths = [self.length(each) for each in examples]
             batches = shuffled_batches(
-                [self.length(each) for each in examples], self.batch_size, random, self.group_by_length
+                lengths, self.batch_size, random, self.pool if self.group_by_length else 1
             )
             self._batches = [[examples[index] for index in batch] for batch in batches]
             self._pass = wanted

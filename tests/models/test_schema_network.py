@@ -16,7 +16,7 @@ from dst_nb.models.encoder import load_encoder, save_tiny_encoder
 from dst_nb.models.hardware import seeded
 from dst_nb.models.schema_network import SchemaNetwork, SlotEncoder, collate_examples
 from dst_nb.models.trippy import IMPOSSIBLE, TorchPredictor
-from dst_nb.tracking.decoding import Memory
+from dst_nb.tracking.memory import Memory
 from dst_nb.tracking.settings import TrackerSettings
 from dst_nb.tracking.slot_features import MarkingFeaturiser, slot_examples
 from dst_nb.training.pretraining import STARTER

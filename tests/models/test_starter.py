@@ -59,3 +59,31 @@ def test_a_starter_with_changed_weights_is_refused(tiny_encoder, tmp_path):
     path.write_bytes(path.read_bytes()[:-100] + bytes(range(100)))
     with pytest.raises(dst.DstError, match="damaged"):
         dst.Tracker.zero_shot(REPAIRS, starter=path)
+
+
+@pytest.mark.parametrize(
+    ("turns", "state"),
+    [
+        ([("", "Thursday is impossible for me.")], {}),
+        ([("Would Thursday suit you?", "No, sorry.")], {}),
+        ([("Which day?", "Wednesday, no, I meant Sunday.")], {"day": "Sunday"}),
+        ([("Which day?", "Sunday."), ("Okay.", "Sunday has fallen through, so forget it.")], {}),
+        ([("Which day?", "Sunday."), ("Okay.", "Just never on Thursday.")], {"day": "Sunday"}),
+        ([("What is your name?", "Bear with me.")], {}),
+    ],
+)
+def test_it_understands_no(appointments, turns, state):
+    chat = appointments.conversation()
+    assert [chat.update(user, system) for system, user in turns][-1] == state
+
+
+@pytest.mark.parametrize("sentences", [1, 12, 40])
+def test_a_correction_counts_however_long_the_utterance_is(appointments, sentences):
+    story = "My brother has been telling me a very long story about his garden. " * sentences
+    chat = appointments.conversation()
+    assert chat.update(f"I'd like to come at 9 am. {story}Sorry, change that to 11 am.") == {"time": "11:00"}
+
+
+@pytest.fixture(scope="module")
+def appointments():
+    return dst.Tracker.zero_shot({"slots": {"day": {}, "time": {"type": "time"}, "name": {}}})

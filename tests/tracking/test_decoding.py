@@ -168,3 +168,10 @@ def test_dates_are_iso_only_with_today_and_a_repeat_keeps_its_day(tokenizer, net
         chat.set("day", "soon")
     with pytest.raises(dst.DstError, match="today is 'Monday'"):
         talk(tokenizer, network, DATE, today="Monday")
+
+
+@pytest.mark.parametrize("slot", [TIME, NUMBER])
+def test_a_time_or_a_number_takes_no_other_words(tokenizer, network, slot):
+    turn = ("", "Hold on, it is room 12.", "Hold on", "span")
+    assert talk(tokenizer, network, {"a": slot}, turn).state == {}
+    assert talk(tokenizer, network, {"a": slot | {"values": ["hold on"]}}, turn).state == {"a": "Hold on"}

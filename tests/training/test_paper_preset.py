@@ -116,7 +116,7 @@ def test_the_pooler_is_the_encoder_s_own_and_is_saved(tiny_encoder, small_corpus
 
 def test_free_batches_mix_lengths():
     def spread(group_by_length):
-        batches = shuffled_batches(range(400), 20, Random(0), group_by_length)
+        batches = shuffled_batches(range(400), 20, Random(0), 20 if group_by_length else 1)
         assert sorted(number for batch in batches for number in batch) == list(range(400))
         return min(max(batch) - min(batch) for batch in batches)
 
