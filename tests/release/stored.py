@@ -60,9 +60,16 @@ def assert_contains(today, released, tolerance=1e-6, place=""):
         assert today == released, place
 
 
-def assert_same_predictions(today, path, tolerance=1e-3):
-    """States, gates and spans are equal. Confidences are close, since CPUs round differently."""
-    released = read_lines(path)
+def assert_same_predictions(today, path, tolerance=1e-3, is_corrected=lambda state: False):
+    """States, gates and spans are equal. Confidences are close, since CPUs round differently.
+
+    A turn is left out if its released state had a fault that `is_corrected`, which none may have today.
+    """
+    assert not any(is_corrected(row["predicted"]) for row in today)
+    pairs = [
+        pair for pair in zip(today, read_lines(path), strict=True) if not is_corrected(pair[1]["predicted"])
+    ]
+    today, released = map(list, zip(*pairs, strict=True))
     released[0].pop("turns_in_file", None)  # about the file, and not the turn
     gates = {update["gate"] for row in released for update in row["updates"].values()}
     assert gates >= {"none", "span", "inform", "value"}

@@ -42,6 +42,11 @@ def released_scores(run):
     return {name: record[name] for name in ("turns", "jga", "sa", "sga", "spa", "slot_f1")}
 
 
+def has_no_number(state):
+    """The release let a number slot take other words, such as "is". That has been corrected."""
+    return not any(map(str.isdigit, state.get("cinema-tickets", "1")))
+
+
 @pytest.mark.parametrize("name", [*TRACKERS, "sheet", "cut_off"])
 def test_a_run_opens_with_its_settings_history_and_result(name):
     run = dst.Run(name)
@@ -56,7 +61,11 @@ def test_a_tracker_predicts_as_it_did(path):
     shutil.rmtree("encoder")
     shutil.rmtree("starter")
     predictions = [asdict(each) for each in dst.Tracker.load(path).track(dst.load_corpus(CORPUS)["test"])]
-    assert_same_predictions(predictions, f"{path.removesuffix('-export')}/predictions/test.jsonl")
+    is_typed = path.startswith("tracker")
+    released = f"{path.removesuffix('-export')}/predictions/test.jsonl"
+    assert_same_predictions(
+        predictions, released, is_corrected=lambda state: is_typed and has_no_number(state)
+    )
 
 
 @pytest.mark.parametrize("name", [*TRACKERS, "sheet"])
@@ -69,8 +78,12 @@ def test_a_run_is_scored_as_it_was_and_finds_its_corpus_again(name):
     for outputs in ("predictions", "scores"):
         shutil.rmtree(f"{name}/{outputs}")
     scores = dst.Run(name).evaluate(progress=False)
-    assert_contains(scores.to_dict(), released)
-    assert scores.by("seen").equals(by_slot) and Path(name, "predictions/test.jsonl").is_file()
+    assert Path(name, "predictions/test.jsonl").is_file()
+    if name == "tracker":  # see has_no_number
+        assert scores.sa > released["sa"] and scores.jga >= released["jga"]
+    else:
+        assert_contains(scores.to_dict(), released)
+        assert scores.by("seen").equals(by_slot)
 
 
 @pytest.mark.parametrize("name", TRACKERS)
@@ -91,7 +104,10 @@ def test_a_starter_tracks_as_it_did_and_can_be_fine_tuned():
     schema = ASKED["few_shot"]["schema"]
     tracker = dst.Tracker.zero_shot(schema, starter="starter", encoder="encoder")
     states = [each.predicted for each in tracker.track(dst.load_corpus(CORPUS)["test"])]
-    assert any(states) and states == ANSWERS["zero_shot"]
+    assert any(states) and not any(map(has_no_number, states))
+    assert all(
+        new == old or has_no_number(old) for new, old in zip(states, ANSWERS["zero_shot"], strict=True)
+    )
     assert dst.train(CORPUS, out="new", progress=False, **ASKED["few_shot"] | {"epoch_steps": 1}).result
 
 

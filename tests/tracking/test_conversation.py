@@ -63,7 +63,7 @@ def test_offers_may_be_numbers_or_none_and_a_bad_one_loses_nothing(trackers, kin
     for offer, text in ((18, {slot: "18"}), (19.0, {slot: "19"}), (None, {}), (float("nan"), {})):
         said = ("Perfect.", f"There is a showing at {offer}.")
         assert chat.update(*said, {slot: offer}) == as_text.update(*said, text)
-    for informed, cause in (({"tiem": "1"}, "Unknown slot"), ({slot: ["1"]}, "a list"), ([slot], "a dict")):
+    for informed, cause in (({"tiem": "1"}, "Unknown slot"), ({slot: [["1"]]}, "a list"), ([slot], "a dict")):
         with pytest.raises(dst.DstError, match=cause):
             chat.update("Yes.", informed=informed)
     assert chat.to_json() == as_text.to_json() and tracker.resume(chat.to_json()).state == chat.state
@@ -73,6 +73,7 @@ def test_a_conversation_that_was_saved_with_an_unknown_offer_resumes(trackers):
     saved = json.loads(trackers["schema"].conversation({"pet": "cat"}).to_json())
     saved["turns"] = [{"user": "Hm.", "state": {"pet": "cat"}, "informed": {"room": 4}}]
     saved["memory"]["offers"] = {"room": "4"}
+    saved["format_version"] = 2
     assert trackers["schema"].resume(json.dumps(saved)).update("Thank you.") == {"pet": "cat"}
 
 

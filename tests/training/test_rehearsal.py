@@ -78,10 +78,10 @@ def test_a_studys_row_on_an_earlier_starter_stays_finished(tmp_path):
     (tmp_path / "study.toml").write_text(
         'corpus = "mine.jsonl"\npreset = "few-shot"\nseeds = 1\nepochs = 1\nepoch_steps = 1\n'
     )
-    dst.run_study(tmp_path / "study.toml", out=tmp_path / "out", progress=False)
+    dst.Study.load(tmp_path / "study.toml").run(tmp_path / "out", progress=False)
     (folder,) = (file.parent for file in (tmp_path / "out").glob("runs/*/run.json"))
     today, earlier = map(data_digest, on_an_earlier_starter(folder))
     table = tmp_path / "out" / "runs.csv"
     table.write_text(table.read_text().replace(today, earlier))
-    results = dst.run_study(tmp_path / "study.toml", out=tmp_path / "out", progress=False)
+    results = dst.Study.load(tmp_path / "study.toml").run(tmp_path / "out", progress=False)
     assert results.runs["data"].tolist() == [earlier]
