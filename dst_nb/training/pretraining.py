@@ -54,7 +54,9 @@ class StarterSettings(TrainingSettings, TrackerSettings):
 
     encoder: str = Field(SMALL_ENCODER, min_length=1, description="A Hugging Face name or a folder.")
     head_learning_rate: float = Field(2e-3, gt=0, description="The heads' peak learning rate.")
-    simulated_share: float = Field(0.7, ge=0, le=1, description="The share of turns from simulated services.")
+    simulated_share: float = Field(
+        0.65, ge=0, le=1, description="The share of turns from simulated services."
+    )
     extra_data: str | None = Field(
         None, min_length=1, description="A folder of more corpora, each as NAME.jsonl and NAME.schema.json."
     )
@@ -77,7 +79,7 @@ def _for_corpus(preset: str, corpus: Corpus) -> dict[str, Any]:
     return {"dev_services": ",".join(chosen)} if domains.issuperset(chosen) else {}
 
 
-_RECIPE = {"epochs": 8, "epoch_steps": 1000, "batch_size": 32, "learning_rate": 2e-4, "warmup": 0.05}
+_RECIPE = {"epochs": 6, "epoch_steps": 1000, "batch_size": 32, "learning_rate": 2e-4, "warmup": 0.05}
 STARTER_PRESETS = Presets({"default": SCHEMA_NETWORK | _RECIPE | {"patience": None}}, _for_corpus)
 
 # %% ../../nbs/api/training/12_pretraining.ipynb #1b24366f
@@ -170,7 +172,8 @@ def _batch_key(example: SlotExample) -> int:
 def _build(spec: RunSpec[StarterSettings]) -> Training:
     from dst_nb.models.encoder import load_encoder
     from dst_nb.models.hardware import seeded  # these load torch
-    from dst_nb.models.schema_network import SchemaNetwork, SlotEncoder, schema_loss
+    from dst_nb.models.schema_heads import SlotEncoder
+    from dst_nb.models.schema_network import SchemaNetwork, schema_loss
     from dst_nb.models.trippy import TorchPredictor
     from dst_nb.training.trainer import Stream, Trainer, main_phase
 

@@ -17,7 +17,8 @@ import torch
 from torch import Tensor
 
 from ..core.errors import DstError
-from ..models.schema_network import SchemaNetwork, SlotEncoder, schema_loss
+from ..models.schema_heads import SlotEncoder
+from ..models.schema_network import SchemaNetwork, schema_loss
 from ..models.trippy import TorchPredictor
 from ..preprocessing.schema import Schema
 from ..synthesis.moves import Phrasebook, compose

@@ -91,7 +91,8 @@ def is_lower_case(dialogues: Sequence[Dialogue]) -> bool:
 # %% ../../nbs/api/training/08_tracker.ipynb #383cd5a8
 def _new_schema_network(encoder: "Encoder", schema: Schema, settings: TrackerRunSettings) -> "TrackerNetwork":
     from dst_nb.models.encoder import load_encoder
-    from dst_nb.models.schema_network import SchemaNetwork, SlotEncoder
+    from dst_nb.models.schema_heads import SlotEncoder
+    from dst_nb.models.schema_network import SchemaNetwork
 
     schema = replace(schema, sources=any_sources(schema.slots, schema.sources))
     network = SchemaNetwork(encoder, schema, settings)

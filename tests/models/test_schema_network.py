@@ -14,7 +14,8 @@ from dst_nb.core.dialogues import without_acts
 from dst_nb.core.text import DONTCARE
 from dst_nb.models.encoder import load_encoder, save_tiny_encoder
 from dst_nb.models.hardware import seeded
-from dst_nb.models.schema_network import SchemaNetwork, SlotEncoder, collate_examples
+from dst_nb.models.schema_heads import SlotEncoder
+from dst_nb.models.schema_network import SchemaNetwork, collate_examples
 from dst_nb.models.trippy import IMPOSSIBLE, TorchPredictor
 from dst_nb.tracking.memory import Memory
 from dst_nb.tracking.settings import TrackerSettings

@@ -5,7 +5,8 @@ import pytest
 import dst_nb as dst
 from dst_nb.core.dialogues import without_acts
 from dst_nb.models.encoder import load_encoder
-from dst_nb.models.schema_network import SchemaNetwork, SlotEncoder
+from dst_nb.models.schema_heads import SlotEncoder
+from dst_nb.models.schema_network import SchemaNetwork
 from dst_nb.models.starter import SHIPPED, save_starter, starter_file
 from dst_nb.tracking.settings import TrackerSettings
 from dst_nb.training.pretraining import by_service
