@@ -32,6 +32,7 @@ _ADDED: dict[str, dict[str, Any]] = {
         "delexicalise_words": False,
         "pooler": False,
         "several_offers": False,
+        "gate_bonus": 0,
     },
     "train_share": {
         "train_dialogues": None,

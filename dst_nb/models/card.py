@@ -24,8 +24,8 @@ from ..preprocessing.schema import Schema
 # %% ../../nbs/api/models/13_card.ipynb #af4483a3
 _SHIPPED_TERMS = (
     "The starter that ships with dst_nb, under CC BY-SA 4.0. It was pre-trained on the Schema-Guided "
-    "Dialogue corpus (Rastogi et al. 2020, CC BY-SA 4.0), on simulated dialogues, and on the smaller data sets "
-    "that dst_nb/starter/README.md credits."
+    "Dialogue corpus (Rastogi et al. 2020, CC BY-SA 4.0), on simulated dialogues, and on the smaller data "
+    "sets that dst_nb/starter/README.md credits."
 )
 
 

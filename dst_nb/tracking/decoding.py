@@ -55,11 +55,12 @@ Flags = NDArray[np.bool_]
 _NONE = GATES.index("none")
 _SPAN = GATES.index("span")
 _INFORM = GATES.index("inform")
+_TAKE_A_VALUE = np.isin(GATES, ["span", "value"])
 
 
-def gate_probabilities(logits: Logits, informed: Flags, copy_instead: Flags) -> Logits:
+def gate_probabilities(logits: Logits, informed: Flags, copy_instead: Flags, bonus: float = 0) -> Logits:
     "The softmax of gate `logits` (batch, slots, gates), with no `inform` where nothing was offered."
-    probabilities = softmax(logits)
+    probabilities = softmax(logits + np.float32(bonus) * _TAKE_A_VALUE)
     stranded = np.where(informed, 0, probabilities[..., _INFORM])
     probabilities[..., _INFORM] -= stranded
     probabilities[..., _SPAN] += np.where(copy_instead[:, None], stranded, 0)

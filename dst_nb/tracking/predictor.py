@@ -198,7 +198,8 @@ def advance(predictor: Predictor, next_turns: Sequence[tuple[TrackedDialogue, Se
 
     offered = np.array([[slot in memory.offers for slot in predictor.schema.slots] for memory in memories])
     no_acts = np.array([context.turns[context.turn].informed is None for _, context in rows])
-    probabilities = gate_probabilities(gates, offered, no_acts & predictor.settings.context_spans)
+    settings = predictor.settings
+    probabilities = gate_probabilities(gates, offered, no_acts & settings.context_spans, settings.gate_bonus)
     at = 0
     for dialogue, windows, context in turns:
         own = slice(at, at + len(windows))

@@ -32,6 +32,12 @@ class TrackerSettings(LabelRules):
     known_value_bonus: float = Field(
         0.0, ge=0, description="The schema network adds this to the logits of a span that is a known value."
     )
+    gate_bonus: float = Field(
+        0.0,
+        ge=0,
+        le=20,
+        description="Tracking adds this to the logits of the span and value gates, for recall.",
+    )
     several_offers: bool = Field(
         False, description="The schema network remembers all of a slot's offers, and not just the first."
     )

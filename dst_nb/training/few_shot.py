@@ -191,12 +191,14 @@ def training_strength(settings: TrackerRunSettings, dialogues: Sequence[Dialogue
 
 
 def with_strength(settings: TrackerRunSettings, strength: float) -> TrackerRunSettings:
-    "The settings as the trainer follows them."
+    "The settings as the trainer and the tracker follow them."
     scaled = {
         "learning_rate": strength * settings.learning_rate,
         "head_learning_rate": settings.head_learning_rate and strength * settings.head_learning_rate,
         "min_epoch_steps": round(strength * settings.min_epoch_steps),
     }
+    if settings.few_turns:
+        scaled["gate_bonus"] = round(1.5 * (1 - strength) * settings.gate_bonus, 6)
     return settings.model_copy(update=scaled)
 
 # %% ../../nbs/api/training/05_few_shot.ipynb #1d3785d9

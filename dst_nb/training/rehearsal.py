@@ -49,6 +49,7 @@ class Joined(Stream[Any]):
 
 # %% ../../nbs/api/training/13_rehearsal.ipynb #7cfec225
 _BATCHES = 40  # in a pass, which is made at once
+_MOVES = HARD_MOVES | {"refuse": 7, "answer": 2, "volunteer": 2}
 
 
 def _phrasebook(schema: Schema, seed: int) -> Phrasebook:
@@ -66,7 +67,7 @@ def move_stream(model: TorchPredictor, turns: int, seed: int) -> Stream[SlotExam
     def examples(random: Random) -> list[SlotExample]:
         made: list[SlotExample] = []
         while len(made) < _BATCHES * turns:
-            dialogue, _ = compose(book, HARD_MOVES, random, "moves")
+            dialogue, _ = compose(book, _MOVES, random, "moves")
             (own,) = slot_examples(model.pipeline.featuriser, model.schema, [dialogue])
             made += [random.choice(windows) for windows in own]
         return made[: _BATCHES * turns]

@@ -110,8 +110,10 @@ def new_model(settings: TrackerRunSettings, dialogues: Sequence[Dialogue]) -> "T
     from dst_nb.models.trippy import TorchPredictor, TripPy
 
     settings = settings.model_copy(update={"lower_case": settings.lower_case or is_lower_case(dialogues)})
+    strength = training_strength(settings, dialogues)
+    settings = with_strength(settings, strength)
     encoder = _new_encoder(settings)
-    encoder.freeze_lower_layers(0.8 * (1 - training_strength(settings, dialogues)))
+    encoder.freeze_lower_layers(0.8 * (1 - strength))
     schema = learn_schema(dialogues, settings, settings.given_schema())
     build = {"trippy": TripPy, "schema": _new_schema_network}[settings.network]
     with seeded(settings.seed, "heads"):
@@ -376,8 +378,9 @@ class TrackerKind(TrackerInStudies, ModelKind[TrackerRunSettings]):
             resolved |= _origin(settings.init_from, settings.encoder if "encoder" in changes else None)
         elif settings.starter not in (None, SHIPPED) and "encoder" not in changes:
             resolved["encoder"] = starter_note(str(settings.starter))["encoder"]
-        if not settings.starter:  # there is nothing to keep, and the dialogues may not be in English
-            resolved |= {name: 0 for name in ("rehearsal_turns", "move_turns") if name not in changes}
+        if not settings.starter:  # there is nothing to keep or make up for, and the text may not be English
+            without = {"rehearsal_turns": 0, "move_turns": 0, "gate_bonus": 0.0}
+            resolved |= {name: value for name, value in without.items() if name not in changes}
         return settings.model_copy(update=resolved)
 
     def prepare(self, spec: RunSpec[TrackerRunSettings]) -> None:
