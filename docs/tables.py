@@ -22,6 +22,7 @@ ROOT = Path(__file__).parent.parent
 STUDIES = ROOT / "nbs" / "studies"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CORPORA = {"sim-m": "sim-M", "sim-r": "sim-R", "woz2": "WOZ 2.0", "multiwoz21-table": "MultiWOZ 2.1"}
+SOURCES = {"star": "STAR, 4 tasks", "hr": "HR-MultiWOZ, 5 forms", "parcel": "`parcel`", "pets": "`pets`"}
 NOT_RUN = "not run"
 
 Row = dict[str, object]
@@ -174,8 +175,41 @@ def few_dialogues() -> list[Row]:
     ]
 
 
+def domain_means() -> pd.DataFrame:
+    """The means over each source's domains, by the number of real dialogues."""
+    scores = pd.read_csv(STUDIES / "new_domains.csv")
+    source = scores["domain"].str.partition("-")[0].map(SOURCES)
+    return scores.groupby([source, "real"]).mean(numeric_only=True)
+
+
+@table
+def headline_domains() -> list[Row]:
+    """The README's table of new domains."""
+    means = domain_means()
+    rows: list[Row] = []
+    for name in SOURCES.values():
+        none, trained = means.loc[name].itertuples()
+        rows.append(
+            {"New domains: JGA / slot F1": name}
+            | {"No labels": f"{none.jga:.1f} / {none.slot_f1:.1f}"}
+            | {"`few-shot`": f"{trained.jga:.1f} / {trained.slot_f1:.1f}", "Dialogues": trained.Index}
+        )
+    return rows
+
+
 @table
 def new_domains() -> list[Row]:
+    """Each domain with no labels, and then trained on its few dialogues."""
+    titles = {"jga": "JGA", "slot_f1": "Slot F1", "offers_taken": "Refused offers taken", "value_ece": "ECE"}
+    return [
+        {"Domain": domain, "Dialogues": own["real"].max()}
+        | {title: " → ".join(map(optional, own[column])) for column, title in titles.items()}
+        for domain, own in pd.read_csv(STUDIES / "new_domains.csv").groupby("domain")
+    ]
+
+
+@table
+def written_dialogues() -> list[Row]:
     """Means over each source's domains, with no labels and with written dialogues."""
     scores = pd.read_csv(STUDIES / "written.csv", dtype={"reply": str}).query("real == 0")
     scores = scores.assign(trained=scores["reply"] != "none")
@@ -362,6 +396,7 @@ def speed() -> list[Row]:
         "reference": "TripPy's recipe (stand-in)",
         "default": "`default`",
         "whole_history": "`default`, whole history",
+        "few_shot": "`few-shot`, on MiniLM",
     }
     return [
         {

@@ -2141,6 +2141,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                  'dst_nb/tracking/decoding.py'),
                                           'dst_nb.tracking.decoding._picked': ( 'api/tracking/decoding.html#_picked',
                                                                                 'dst_nb/tracking/decoding.py'),
+                                          'dst_nb.tracking.decoding._picked_or_copied': ( 'api/tracking/decoding.html#_picked_or_copied',
+                                                                                          'dst_nb/tracking/decoding.py'),
                                           'dst_nb.tracking.decoding._read_to': ( 'api/tracking/decoding.html#_read_to',
                                                                                  'dst_nb/tracking/decoding.py'),
                                           'dst_nb.tracking.decoding._taken': ( 'api/tracking/decoding.html#_taken',

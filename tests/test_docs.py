@@ -44,7 +44,7 @@ def test_the_readme_repeats_the_pooled_gain():
 
 
 def test_the_readme_repeats_the_gain_of_written_dialogues():
-    star, *_ = runpy.run_path(str(ROOT / "docs" / "tables.py"))["new_domains"]()
+    star, *_ = runpy.run_path(str(ROOT / "docs" / "tables.py"))["written_dialogues"]()
     assert f"from {star['JGA, no labels']} to {star['JGA, written']}" in prose(ROOT / "README.md")
 
 

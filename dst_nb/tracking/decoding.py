@@ -244,6 +244,18 @@ def _copied(context: Context, number: int, gates: Logits, encoded: Encoded) -> C
     probability = float((1 - gates[_NONE]) * starts[positions[0]] * ends[positions[1]])
     return Choice(Update("span", mention), probability * sure, value)
 
+# %% ../../nbs/api/tracking/05_decoding.ipynb #94813bfe
+def _picked_or_copied(context: Context, number: int, gates: Logits, encoded: Encoded) -> Choice:
+    picked = _picked(context, number, gates, encoded)
+    schema, settings = context.schema, context.settings
+    example = gates[GATES.index("value")] * encoded.value_probabilities[number]
+    if settings.network != "schema" or schema.slots[number] in schema.closed:
+        return picked
+    if example * np.exp(settings.known_value_bonus) >= 2 * gates[_SPAN]:
+        return picked
+    copied = _copied(context, number, gates, encoded)
+    return copied if copied.value else picked
+
 # %% ../../nbs/api/tracking/05_decoding.ipynb #b090dc4b
 def _offer_chances(context: Context, number: int, encoded: Encoded) -> Logits:
     "The probability of each of a slot's open offers, if one is taken."
@@ -282,7 +294,7 @@ def _taken(context: Context, number: int, gates: Logits, encoded: Encoded) -> Ch
 
 def make_choice(context: Context, number: int, gate: Gate, gates: Logits, encoded: Encoded) -> Choice:
     "What `gate` does to slot `number`, given the probabilities of its `gates`. A reference has no source."
-    if choose := {"value": _picked, "span": _copied, "inform": _taken}.get(gate):
+    if choose := {"value": _picked_or_copied, "span": _copied, "inform": _taken}.get(gate):
         return choose(context, number, gates, encoded)
     return Choice(Update(gate), float(gates[GATES.index(gate)]))
 

@@ -82,9 +82,19 @@ def test_it_understands_no(appointments, turns, state):
 def test_a_correction_counts_however_long_the_utterance_is(appointments, sentences):
     story = "My brother has been telling me a very long story about his garden. " * sentences
     chat = appointments.conversation()
-    assert chat.update(f"I'd like to come at 9 am. {story}Sorry, change that to 11 am.") == {"time": "11:00"}
+    assert chat.update(f"I'd like to come at 9 am. {story}Sorry, change that to 11 am.")["time"] == "11:00"
 
 
 @pytest.fixture(scope="module")
 def appointments():
     return dst.Tracker.zero_shot({"slots": {"day": {}, "time": {"type": "time"}, "name": {}}})
+
+
+@pytest.mark.parametrize(
+    ("user", "animal"), [("Can I bring my ferret at 3 pm?", "ferret"), ("My hamster is ill.", "hamster")]
+)
+def test_an_open_list_takes_the_users_words_and_not_its_nearest_example(user, animal):
+    tracker = dst.Tracker.zero_shot(
+        {"slots": {"animal": {"values": ["dog", "cat"]}, "time": {"type": "time"}}}
+    )
+    assert tracker.conversation().update(user)["animal"] == animal

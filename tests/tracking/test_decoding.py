@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import dst_nb as dst
 from dst_nb.models.encoder import tiny_tokenizer
 from dst_nb.preprocessing.labels import GATES
+from dst_nb.tracking.decoding import gate_probabilities
 from dst_nb.tracking.features import Tokenizer
 from dst_nb.tracking.predictor import Predictor
 from dst_nb.tracking.settings import TrackerSettings
@@ -175,3 +176,11 @@ def test_a_time_or_a_number_takes_no_other_words(tokenizer, network, slot):
     turn = ("", "Hold on, it is room 12.", "Hold on", "span")
     assert talk(tokenizer, network, {"a": slot}, turn).state == {}
     assert talk(tokenizer, network, {"a": slot | {"values": ["hold on"]}}, turn).state == {"a": "Hold on"}
+
+
+def test_the_bonus_is_for_the_users_values_and_not_for_offers():
+    logits = np.zeros((1, 1, len(GATES)), dtype=np.float32)
+    (plain,), (raised,) = (
+        gate_probabilities(logits, np.ones((1, 1), bool), np.zeros(1, bool), each)[0] for each in (0, 2)
+    )
+    assert [gate for gate, is_up in zip(GATES, raised > plain, strict=True) if is_up] == ["span", "value"]

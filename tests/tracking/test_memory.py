@@ -2,13 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import dst_nb as dst
 from dst_nb.metrics.privacy import Masker
+from dst_nb.preprocessing.labels import GATES
 from dst_nb.tracking.memory import PICKS, Memory, inferred_offers, picked_places
+from dst_nb.tracking.predictor import Predictor
 
 SCHEMA = dst.Schema.load({"slots": {"time": {"type": "time"}, "town": {"values": ["Ely", "Hull", "York"]}}})
 
@@ -62,12 +65,24 @@ def test_every_offer_of_a_private_slot_is_masked():
     assert "Imre" not in repr(masked.turns) and "Noor" not in repr(masked.turns)
 
 
-@pytest.mark.parametrize(("reply", "time"), [("The second one.", "09:00"), ("The later one.", "16:00")])
+@pytest.mark.parametrize(("reply", "time"), [("The second one.", "09:00"), ("The first one.", "16:00")])
 @pytest.mark.parametrize("informed", [None, {"time": ["4 pm", "9 am"]}])
 def test_the_starter_picks_among_offers_a_turn_later_and_after_resuming(trackers, informed, reply, time):
     chat = trackers["schema"].conversation()
     assert chat.update("Let me think.", "I can do 4 pm or 9 am.", informed) == {}
     assert trackers["schema"].resume(chat.to_json()).update(reply, "Take your time.") == {"time": time}
+
+
+@pytest.mark.parametrize(("pick", "time"), [("lowest", "09:00"), ("highest", "16:00"), ("last", "11:00")])
+def test_the_way_of_picking_decides_which_offer_is_taken(trackers, monkeypatch, pick, time):
+    def decide(self, summary, memories):
+        gates, picks = np.eye(len(GATES))[GATES.index("none")], np.eye(len(PICKS))[PICKS.index(pick)]
+        gates = np.stack([gates, gates, np.eye(len(GATES))[GATES.index("inform")]])
+        return 30 * gates[None], np.zeros((1, 3, 2)), 30 * np.stack([picks] * 3)[None]
+
+    monkeypatch.setattr(Predictor, "decide", decide)
+    chat = trackers["schema"].conversation()
+    assert chat.update("That one.", informed={"time": ["4 pm", "9 am", "11 am"]}) == {"time": time}
 
 
 def test_a_conversation_that_held_one_offer_resumes(trackers):
