@@ -36,7 +36,7 @@ class TrackerSettings(LabelRules):
         0.0,
         ge=0,
         le=20,
-        description="Tracking adds this to the logits of the span and value gates, for recall.",
+        description="Added to the logits of the span and value gates; it fades out by `few_turns`.",
     )
     several_offers: bool = Field(
         False, description="The schema network remembers all of a slot's offers, and not just the first."
