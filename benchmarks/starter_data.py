@@ -39,7 +39,8 @@ def seal_tools(clones: Path) -> Iterator[Case]:
     tools = {tool["api_name"]: tool["parameters"] for tool in read_lines(folder / "tool.jsonl")}
     for part in ("dev", "test_in_domain", "test_out_domain"):
         for record in read_lines(folder / f"{part}.jsonl"):
-            state, slots = {}, {}
+            state: dict[str, str] = {}
+            slots: dict[str, str] = {}
             for call in record["calling"]:
                 api = call["api"]
                 slots |= {f"{api}-{name}": each["description"] for name, each in tools[api].items()}

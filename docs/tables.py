@@ -188,11 +188,11 @@ def headline_domains() -> list[Row]:
     means = domain_means()
     rows: list[Row] = []
     for name in SOURCES.values():
-        none, trained = means.loc[name].itertuples()
+        (_, none), (count, trained) = pd.DataFrame(means.loc[name]).iterrows()
         rows.append(
             {"New domains: JGA / slot F1": name}
             | {"No labels": f"{none.jga:.1f} / {none.slot_f1:.1f}"}
-            | {"`few-shot`": f"{trained.jga:.1f} / {trained.slot_f1:.1f}", "Dialogues": trained.Index}
+            | {"`few-shot`": f"{trained.jga:.1f} / {trained.slot_f1:.1f}", "Dialogues": count}
         )
     return rows
 
@@ -416,8 +416,8 @@ def serving() -> list[Row]:
     return [
         {
             "Preset": f"`{row.run}`",
-            "ECE, raw": optional(row.raw_ece),
-            "ECE, calibrated": optional(row.calibrated_ece),
+            "ECE, as trained": optional(row.raw_ece),
+            "ECE, calibrated on dev": optional(row.calibrated_ece),
             "Same states when exported": f"{row.same_states:,} of {row.turns:,}",
             "First answer after": f"{row.start_seconds:.1f} s",
             "Memory": f"{row.memory_mb:.0f} MB",

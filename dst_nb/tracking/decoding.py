@@ -55,7 +55,7 @@ Flags = NDArray[np.bool_]
 _NONE = GATES.index("none")
 _SPAN = GATES.index("span")
 _INFORM = GATES.index("inform")
-_TAKE_A_VALUE = np.isin(GATES, ["span", "value"])
+_TAKE_A_VALUE = np.isin(GATES, ["span", "value"]).astype(np.float32)
 
 
 def gate_probabilities(logits: Logits, informed: Flags, copy_instead: Flags, bonus: float = 0) -> Logits:
@@ -263,7 +263,7 @@ def _offer_chances(context: Context, number: int, encoded: Encoded) -> Logits:
     slot = schema.slots[number]
     offers = memory.offers[slot]
     if len(offers) == 1 or picks is None:
-        return (np.arange(len(offers)) == 0).astype(np.float32)
+        return np.asarray(np.arange(len(offers)) == 0, dtype=np.float32)
     chances = np.bincount(picked_places(offers), softmax(picks[number]), len(offers))[: len(offers)] + 1e-4
     places = [value_mentions(turns[index].system, value, slot, schema) for value in offers]
     spans = [encoded.window.positions(Mention(index, "system", *each[0])) for each in places if each]
