@@ -167,9 +167,9 @@ def clock(monkeypatch):
     def update(trainer, stream, step):
         now[0] += 1 if stream.column == "loss" else 10
 
-    def track_slowly(model, dialogues):
-        now[0] += 0.1 * sum(len(dialogue.turns) for dialogue in dialogues)
-        return track(model, dialogues)
+    def track_slowly(cases):
+        now[0] += 0.1 * sum(len(dialogue.turns) for _, dialogues in cases for dialogue in dialogues)
+        return track(cases)
 
     monkeypatch.setattr(loop, "update", update)
     monkeypatch.setattr(tracker, "track_and_calibrate", track_slowly)
