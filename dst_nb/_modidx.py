@@ -2734,6 +2734,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'dst_nb/training/rehearsal.py'),
                                            'dst_nb.training.rehearsal.Joined.batch': ( 'api/training/rehearsal.html#joined.batch',
                                                                                        'dst_nb/training/rehearsal.py'),
+                                           'dst_nb.training.rehearsal._can_be_made_up': ( 'api/training/rehearsal.html#_can_be_made_up',
+                                                                                          'dst_nb/training/rehearsal.py'),
                                            'dst_nb.training.rehearsal._phrasebook': ( 'api/training/rehearsal.html#_phrasebook',
                                                                                       'dst_nb/training/rehearsal.py'),
                                            'dst_nb.training.rehearsal.move_stream': ( 'api/training/rehearsal.html#move_stream',

@@ -310,6 +310,5 @@ def compose(
         move = random.choices(possible, [weights[move] for move in possible])[0] if possible else "answer"
         slot = random.choice(options[move])
         script.play(move, slot)
-
         domain = slot.domain
     return Dialogue(name, script.turns, labelled_by="moves"), script.moves

@@ -119,6 +119,8 @@ def _of_form(
     mention: Mention, window: Window, logits: Logits, turns: Sequence[Turn], slot: str, schema: Schema
 ) -> Mention | None:
     "The best span that the slot's form allows, given the `logits` of starts and ends."
+    if slot not in schema.types and slot not in schema.patterns:
+        return mention
     if not schema.has_form(slot):
         return mention if _has_type(_whole(mention, turns, slot, schema).text(turns), slot, schema) else None
     if slot in schema.patterns and fits_form(mention.text(turns), slot, schema):

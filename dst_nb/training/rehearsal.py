@@ -8,7 +8,6 @@ __all__ = ['Joined', 'move_stream', 'rehearsal_stream', 'with_rehearsal']
 # %% ../../nbs/api/training/13_rehearsal.ipynb #50d5e26e
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -52,11 +51,16 @@ _BATCHES = 40  # in a pass, which is made at once
 _MOVES = HARD_MOVES | {"refuse": 7, "answer": 2, "volunteer": 2}
 
 
+def _can_be_made_up(slot: str, schema: Schema) -> bool:
+    try:
+        slot_words(replace(schema, slots=[slot]))
+    except DstError:
+        return False
+    return True
+
+
 def _phrasebook(schema: Schema, seed: int) -> Phrasebook:
-    usable = []
-    for slot in schema.slots:
-        with suppress(DstError):
-            usable += [each.name for each in slot_words(replace(schema, slots=[slot]))]
+    usable = [slot for slot in schema.slots if slot not in schema.patterns or _can_be_made_up(slot, schema)]
     return Phrasebook(slot_words(replace(schema, slots=usable), seed))
 
 
