@@ -20,8 +20,9 @@ import regex
 from ..core.dialogues import domain_of
 from ..core.errors import DstError
 from ..core.text import DONTCARE, normalise
+from ..preprocessing.forms import FORMS
 from ..preprocessing.schema import YES_NO, Schema, fits_form
-from ..preprocessing.slot_types import FORMS, SlotType, certainty, convert, is_of_type
+from ..preprocessing.slot_types import SlotType, certainty, convert, is_of_type
 from .services import draw
 
 # %% ../../nbs/api/synthesis/04_slot_words.ipynb #e03b6895

@@ -20,8 +20,9 @@ from ..core.dialogues import Dialogue, Informed, State, Turn, as_informed
 from ..core.errors import DstError, first_fault, listing, unknown, warn
 from ..core.migrations import FORMAT_VERSION, migrate
 from ..core.text import DONTCARE, normalise
+from ..preprocessing.forms import days_meant
 from ..preprocessing.schema import Schema, converted, fits_form, form_in_words
-from ..preprocessing.slot_types import days_meant, is_of_type
+from ..preprocessing.slot_types import is_of_type
 from .calibration import Calibration
 from .decoding import Step
 from .features import Utterances, valid_text
