@@ -20,6 +20,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 
 from ..core.errors import DstError, OutOfMemory
 from ..tracking.settings import Precision, asked_device
@@ -106,6 +107,17 @@ def precision_on(device: torch.device, precision: Precision) -> Precision:
         return "fp16" if torch.cuda.get_device_capability(device)[0] >= 7 else "fp32"
     return "bf16" if device.type == "cpu" and _cpu_has_bf16() else "fp32"
 
+# %% ../../nbs/api/models/01_hardware.ipynb #20a30422
+class _EmulatedBf16(TorchFunctionMode):
+    _PRODUCTS = frozenset({"linear", "matmul", "__matmul__", "bmm", "einsum"})
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ not in self._PRODUCTS or kwargs or not torch.is_autocast_enabled("cpu"):
+            return func(*args, **(kwargs or {}))
+        rounded = [each.bfloat16().float() if isinstance(each, Tensor) else each for each in args]
+        with torch.autocast("cpu", enabled=False):
+            return func(*rounded).bfloat16()
+
 # %% ../../nbs/api/models/01_hardware.ipynb #93cf40f2
 def uses_bf16(device: torch.device, precision: Precision) -> bool:
     "Whether that format is bf16."
@@ -130,7 +142,11 @@ def gpu_kernels(device: torch.device, precision: Precision) -> Iterator[None]:
 def autocast(device: torch.device, precision: Precision) -> Iterator[None]:
     "A block that computes in the chosen precision."
     half = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision_on(device, precision))
-    with gpu_kernels(device, precision), torch.autocast(device.type, half) if half else ExitStack():
+    with gpu_kernels(device, precision), ExitStack() as stack:
+        if half:
+            stack.enter_context(torch.autocast(device.type, half))
+        if half == torch.bfloat16 and device.type == "cpu" and not _cpu_has_bf16():
+            stack.enter_context(_EmulatedBf16())
         yield
 
 # %% ../../nbs/api/models/01_hardware.ipynb #14c23f7e

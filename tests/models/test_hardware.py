@@ -5,6 +5,7 @@ import platform
 import psutil
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import dst_nb as dst
 from dst_nb.models import hardware
@@ -17,6 +18,38 @@ def test_auto_precision_on_a_gpu(monkeypatch, capability, expected):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     assert hardware.precision_on(torch.device("cuda"), "auto") == expected
     assert hardware.precision_on(torch.device("mps"), "auto") == "fp32"
+
+
+class ProductFormats(TorchDispatchMode):
+    """Records the formats in which matrices are multiplied."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func.overloadpacket.__name__.endswith("mm"):
+            self.seen.add(args[0].dtype)
+        return func(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cpu_without_bf16_gets_its_numbers_from_the_fp32_kernels(monkeypatch, seed):
+    def compute(has_bf16, precision):
+        monkeypatch.setattr(hardware, "_cpu_facts", lambda: {"avx512_bf16": has_bf16})
+        with hardware.seeded(seed), ProductFormats() as formats:
+            layer, tokens = torch.nn.Linear(32, 32), torch.randn(2, 9, 32, requires_grad=True)
+            with hardware.autocast(torch.device("cpu"), precision):
+                scores = layer(tokens) @ tokens.transpose(1, 2)
+            scores.float().square().sum().backward()
+        parts = (scores, layer.weight.grad, tokens.grad)
+        return torch.cat([part.detach().float().flatten() for part in parts]), formats.seen
+
+    native, native_formats = compute(True, "bf16")
+    emulated, emulated_formats = compute(False, "bf16")
+    exact, _ = compute(False, "fp32")
+    assert (native_formats, emulated_formats) == ({torch.bfloat16}, {torch.float32})
+    assert (emulated - native).abs().mean() < (exact - native).abs().mean() / 10
 
 
 def test_gpu_kernels_are_chosen_inside_the_block_only():
