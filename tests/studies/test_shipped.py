@@ -19,6 +19,7 @@ WHOLE = {
     "multiwoz": 4,
     "tracker_regimes": 12,
     "learning_curves": 75,
+    "squad_control": 45,
 }
 SMALL = "sim-m, all-MiniLM-L6-v2"
 
@@ -158,6 +159,21 @@ def test_with_few_dialogues_squad_helps_a_little_and_the_starter_a_lot():
     assert (unseen["difference"] > overall["difference"]).sum() == 5
     best = trippy.groupby("train_dialogues")["test_jga"].max()
     assert (starter.groupby("train_dialogues")["test_jga"].mean() > best).all()
+
+
+def test_on_new_seeds_squad_beats_the_baseline_and_shuffled_labels_which_gain_little():
+    results = shipped("squad_control")
+    assert set(results.runs["seed"]).isdisjoint(shipped("learning_curves").runs["seed"])
+    pooled = results.pooled().set_index(["task", "against"])
+    assert pooled["verdict"].to_dict() == {
+        ("squad", "baseline"): "higher",
+        ("squad", "shuffled labels"): "higher",
+        ("squad with shuffled labels", "baseline"): "not significant",
+    }
+    gain = pooled.loc["squad", "difference"]
+    assert gain["shuffled labels"] > gain["baseline"] / 2
+    stated = {f"{value:+.1f}" for value in pooled.loc["squad", ["difference", "low", "high"]].stack()}
+    assert figures(stored_text("out_of_task")) & figures(stored_text("learning_curves")) >= stated
 
 
 def test_mrpc_beats_its_control_at_every_seed():
