@@ -36,14 +36,9 @@ def table(function: Callable[[], list[Row]]) -> Callable[[], list[Row]]:
 
 
 @cache
-def study(name: str) -> dst.Results | None:
-    """A shipped study's results, if it has any."""
-    return dst.Results.load(STUDIES / name) if (STUDIES / name / "runs.csv").exists() else None
-
-
 def results(name: str) -> dst.Results:
-    """The results of a study that must have some."""
-    return study(name) or dst.Results.load(STUDIES / name)
+    """A shipped study's results."""
+    return dst.Results.load(STUDIES / name)
 
 
 def spread(scores: "pd.Series[float]", decimals: int = 1, seeds: int = 3) -> str:
@@ -271,8 +266,7 @@ def domain_left_out() -> list[Row]:
 @table
 def paper_baseline() -> list[Row]:
     """The `paper` preset on sim-M."""
-    finished = study("paper_baseline")
-    runs = finished.runs if finished else pd.DataFrame(columns=["encoder", "dev_jga", "test_jga"], dtype=str)
+    runs = results("paper_baseline").runs
     rows: list[Row] = []
     for name in ("roberta-base", "all-MiniLM-L6-v2"):
         own = runs[runs["encoder"].str.endswith(name)]
@@ -332,21 +326,17 @@ def learning_curves() -> list[Row]:
 @table
 def pooled() -> list[Row]:
     """MTL with SQuAD, pooled over setups."""
-    rows: list[Row] = []
-    for name, role in (("learning_curves", "exploratory"), ("squad_control", "confirmation")):
-        finished = study(name)
-        compared = list(finished.pooled("test_jga").itertuples()) if finished else []
-        rows += [
-            {
-                "Study": f"`{name}` ({role})",
-                "Condition": row.task,
-                "Against": row.against,
-                "Seeds": row.seeds,
-                "Gain": gain(row),
-            }
-            for row in compared
-        ] or [{"Study": f"`{name}` ({role})", "Gain": NOT_RUN}]
-    return rows
+    return [
+        {
+            "Study": f"`{name}` ({role})",
+            "Condition": row.task,
+            "Against": row.against,
+            "Seeds": row.seeds,
+            "Gain": gain(row),
+        }
+        for name, role in (("learning_curves", "exploratory"), ("squad_control", "confirmation"))
+        for row in results(name).pooled("test_jga").itertuples()
+    ]
 
 
 @table
@@ -354,7 +344,7 @@ def alpha_sweep() -> list[Row]:
     """The change in BLEU on MUL at each α, under both readings of the loss, beside the published one."""
     paper = dst.published_table(4)["BLEU on MUL"].astype(float)
     gains = {}
-    for finished in filter(None, map(study, ("generator", "generator_joint"))):
+    for finished in map(results, ("generator", "generator_joint")):
         for row in finished.compare("test_bleu_mul").itertuples():
             seeds = "" if row.seeds == 3 else f" ({row.seeds} of 3 seeds)"
             gains[row.scheme, float(str(row.task).removeprefix("alpha="))] = gain(row, 2) + seeds
