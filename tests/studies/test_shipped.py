@@ -20,6 +20,7 @@ WHOLE = {
     "tracker_regimes": 12,
     "learning_curves": 75,
     "squad_control": 45,
+    "paper_baseline": 4,
 }
 SMALL = "sim-m, all-MiniLM-L6-v2"
 
@@ -135,6 +136,18 @@ def test_the_overlap_notebooks_stored_outputs_are_those_of_the_table():
 
 
 # The docs and notebooks draw these conclusions in words. If new runs overturn one, rewrite it there too.
+
+
+def test_the_paper_preset_is_just_short_of_its_bar_and_worst_on_films():
+    results = shipped("paper_baseline")
+    runs = results.runs.query("encoder == 'FacebookAI/roberta-base'").set_index("run")
+    scores = runs["test_jga"]
+    assert len(scores) == 3 and 85 < scores.mean() < 86 and scores.min() < 88.8 < scores.max()
+    assert runs["dev_jga"].mean() < scores.mean()
+    accuracy = results.slots.pivot(index="run", columns="slot", values="sa").loc[runs.index]
+    assert (accuracy.idxmin(axis="columns") == "movie").all()
+    stated = {f"{scores.mean():.1f}", f"{scores.std():.1f}"}
+    assert figures(stored_text("out_of_task")) & figures((ROOT / "README.md").read_text("utf-8")) >= stated
 
 
 def test_no_auxiliary_task_helps_by_more_than_noise():
