@@ -150,7 +150,7 @@ def test_the_claims_follow_the_runs_that_are_finished(run_with, tmp_path, monkey
     text = "".join(run_with("alpha_sweep"))
     assert f"{status}: With the joint loss" in text and "Did not hold: With the gradient reversed" in text
     assert f"{status}: That gain is owed to SQuAD" in "".join(run_with("learning_curves"))
-    assert f"{status}: TripPy reaches about 88.8" in "".join(run_with("out_of_task"))
+    assert f"{status}: Our TripPy reproduces" in "".join(run_with("out_of_task"))
 
 
 def test_on_a_sweep_with_no_regime(run_with, study):
