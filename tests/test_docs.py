@@ -36,11 +36,17 @@ def test_every_table_is_what_the_studies_and_settings_give():
     assert sorted(shown) == sorted(script["TABLES"])
 
 
-def test_the_readme_repeats_the_pooled_gain():
-    (row,) = dst.Results.load(ROOT / "nbs" / "studies" / "learning_curves").pooled().itertuples()
-    assert f"{row.difference:.1f} points (95% interval {row.low:.1f} to {row.high:.1f})" in prose(
-        ROOT / "README.md"
+def test_the_readme_repeats_the_pooled_gains():
+    first, second = (
+        dst.Results.load(ROOT / "nbs" / "studies" / name)
+        .pooled()
+        .query("task == 'squad' and against == 'baseline'")
+        .squeeze()
+        for name in ("learning_curves", "squad_control")
     )
+    readme = prose(ROOT / "README.md")
+    assert f"{first.difference:.1f} points in an exploratory study" in readme
+    assert f"{second.difference:.1f} (95% interval {second.low:.1f} to {second.high:.1f})" in readme
 
 
 def test_the_readme_repeats_the_gain_of_written_dialogues():
