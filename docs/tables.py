@@ -346,8 +346,7 @@ def alpha_sweep() -> list[Row]:
     gains = {}
     for finished in map(results, ("generator", "generator_joint")):
         for row in finished.compare("test_bleu_mul").itertuples():
-            seeds = "" if row.seeds == 3 else f" ({row.seeds} of 3 seeds)"
-            gains[row.scheme, float(str(row.task).removeprefix("alpha="))] = gain(row, 2) + seeds
+            gains[row.scheme, float(str(row.task).removeprefix("alpha="))] = gain(row, 2)
     return [
         {
             "α": alpha,

@@ -16,6 +16,7 @@ WITH_TABLES = sorted(record.parent.name for record in SHIPPED.glob("*/study.json
 WHOLE = {
     "out_of_task": 50,
     "generator": 27,
+    "generator_joint": 12,
     "multiwoz": 4,
     "tracker_regimes": 12,
     "learning_curves": 75,
@@ -118,6 +119,7 @@ def test_the_shipped_overlap_is_what_the_code_counts(real_corpus):
         ("training_curves", "out_of_task", {}, "first_loss", 3),
         ("learning_curves", "learning_curves", {}, "test_jga", 1),
         ("alpha_sweep", "generator", {}, "test_bleu_mul", 2),
+        ("alpha_sweep", "generator_joint", {}, "test_bleu_mul", 2),
         ("composition", "generator", {"regime": "SNG"}, "test_bleu_composed", 2),
         ("composition", "tracker_regimes", {"regime": "SNG"}, "test_jga_composed", 1),
     ],
@@ -228,6 +230,18 @@ def test_a_large_alpha_fools_the_discriminator_and_no_alpha_gains_bleu():
     gains = results.compare("test_bleu_mul").set_index("task")
     assert list(gains.index[gains["p_holm"] < 0.05]) == ["alpha=0.01"]
     assert gains.loc["alpha=0.01", "difference"] < 0 and gains.loc["alpha=0.001", "high"] < 0.99
+
+
+def test_the_joint_loss_shows_the_domains_and_gains_in_every_pair_but_not_significantly():
+    results = shipped("generator_joint")
+    assert results.runs["hardware"].str.endswith("fp32").all()
+    sweep = results.runs.groupby("alpha").mean(numeric_only=True)
+    assert sweep["discriminator_accuracy"].is_monotonic_increasing
+    assert sweep["dev_bleu_mul"].idxmax() == 0.1
+    bleu = results.runs.pivot(index="alpha", columns="seed", values="test_bleu_mul")
+    assert (bleu.drop(0) > bleu.loc[0]).all(axis=None)
+    gains = results.compare("test_bleu_mul")
+    assert gains["difference"].between(0, 1).all() and (gains["p_holm"] > 0.05).all()
 
 
 def test_only_real_dialogues_help_the_generator_by_more_than_noise():
