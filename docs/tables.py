@@ -347,11 +347,14 @@ def alpha_sweep() -> list[Row]:
     for finished in map(results, ("generator", "generator_joint")):
         for row in finished.compare("test_bleu_mul").itertuples():
             gains[row.scheme, float(str(row.task).removeprefix("alpha="))] = gain(row, 2)
+    for row in results("joint_confirmation").compare("test_bleu_mul").itertuples():
+        gains["repeated", float(str(row.task).removeprefix("alpha="))] = f"{gain(row, 2)}, {row.seeds} seeds"
     return [
         {
             "α": alpha,
             "Reversed gradient": gains.get(("reversed", float(str(alpha))), NOT_RUN),
             "Joint loss": gains.get(("joint", float(str(alpha))), NOT_RUN),
+            "Joint loss, new seeds": gains.get(("repeated", float(str(alpha))), NOT_RUN),
             "Published": f"{bleu - paper['0']:+.2f}",
         }
         for alpha, bleu in paper.drop("0").items()

@@ -141,6 +141,10 @@ def test_the_claims_follow_the_runs_that_are_finished(run_with, tmp_path, monkey
     runs = pd.read_csv(shipped / "generator" / "runs.csv").query("regime == 'SNG+MUL' and alpha != 0.00001")
     joint = runs.assign(discriminator="joint").eval("test_bleu_mul = 12 + (alpha > 0) * (1 + seed / 99)")
     made_up_study(studies / "generator_joint", "generator", joint, finished)
+    repeat = joint.query("alpha in [0, 0.1]")
+    made_up_study(
+        studies / "joint_confirmation", "generator", repeat, finished if status == "Held" else finished % 6
+    )
     runs = pd.read_csv(shipped / "baselines" / "runs.csv").query("preset == 'few-shot' and corpus == 'sim-m'")
     runs = runs.assign(encoder="FacebookAI/roberta-base")
     made_up_study(
@@ -149,6 +153,7 @@ def test_the_claims_follow_the_runs_that_are_finished(run_with, tmp_path, monkey
 
     text = "".join(run_with("alpha_sweep"))
     assert f"{status}: With the joint loss" in text and "Did not hold: With the gradient reversed" in text
+    assert f"{status}: On new seeds, the joint loss" in text
     assert f"{status}: That gain is owed to SQuAD" in "".join(run_with("learning_curves"))
     assert f"{status}: Our TripPy reproduces" in "".join(run_with("out_of_task"))
 
