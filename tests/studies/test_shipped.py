@@ -17,6 +17,7 @@ WHOLE = {
     "out_of_task": 50,
     "generator": 27,
     "generator_joint": 12,
+    "joint_confirmation": 10,
     "multiwoz": 4,
     "tracker_regimes": 12,
     "learning_curves": 75,
@@ -120,6 +121,7 @@ def test_the_shipped_overlap_is_what_the_code_counts(real_corpus):
         ("learning_curves", "learning_curves", {}, "test_jga", 1),
         ("alpha_sweep", "generator", {}, "test_bleu_mul", 2),
         ("alpha_sweep", "generator_joint", {}, "test_bleu_mul", 2),
+        ("alpha_sweep", "joint_confirmation", {}, "test_bleu_mul", 2),
         ("composition", "generator", {"regime": "SNG"}, "test_bleu_composed", 2),
         ("composition", "tracker_regimes", {"regime": "SNG"}, "test_jga_composed", 1),
     ],
@@ -242,6 +244,18 @@ def test_the_joint_loss_shows_the_domains_and_gains_in_every_pair_but_not_signif
     assert (bleu.drop(0) > bleu.loc[0]).all(axis=None)
     gains = results.compare("test_bleu_mul")
     assert gains["difference"].between(0, 1).all() and (gains["p_holm"] > 0.05).all()
+
+
+def test_on_new_seeds_the_joint_loss_is_still_open():
+    results = shipped("joint_confirmation")
+    assert set(results.runs["seed"]).isdisjoint(shipped("generator_joint").runs["seed"])
+    bleu = results.runs.pivot(index="seed", columns="alpha", values="test_bleu_mul")
+    assert (bleu[0.1] > bleu[0]).sum() == 4
+    gain = results.compare("test_bleu_mul").squeeze()
+    published = dst.published_table(4)["BLEU on MUL"].astype(float)
+    assert gain["low"] < 0 < published["0.1"] - published["0"] < gain["high"]
+    stated = {f"{gain[name]:.2f}" for name in ("difference", "low", "high")}
+    assert figures((ROOT / "README.md").read_text("utf-8")) >= stated
 
 
 def test_only_real_dialogues_help_the_generator_by_more_than_noise():
