@@ -343,18 +343,23 @@ def pooled() -> list[Row]:
 def alpha_sweep() -> list[Row]:
     """The change in BLEU on MUL at each α, under both readings of the loss, beside the published one."""
     paper = dst.published_table(4)["BLEU on MUL"].astype(float)
-    gains = {}
-    for finished in map(results, ("generator", "generator_joint")):
-        for row in finished.compare("test_bleu_mul").itertuples():
-            gains[row.scheme, float(str(row.task).removeprefix("alpha="))] = gain(row, 2)
-    for row in results("joint_confirmation").compare("test_bleu_mul").itertuples():
-        gains["repeated", float(str(row.task).removeprefix("alpha="))] = f"{gain(row, 2)}, {row.seeds} seeds"
+
+    def by_alpha(name: str) -> dict[float, str]:
+        return {
+            float(str(row.task).removeprefix("alpha=")): gain(row, 2)
+            + ("" if row.seeds == 3 else f", {row.seeds} seeds")
+            for row in results(name).compare("test_bleu_mul").itertuples()
+        }
+
+    columns = {
+        "Reversed gradient": by_alpha("generator"),
+        "Joint loss": by_alpha("generator_joint"),
+        "Joint loss, new seeds": by_alpha("joint_confirmation"),
+    }
     return [
         {
             "α": alpha,
-            "Reversed gradient": gains.get(("reversed", float(str(alpha))), NOT_RUN),
-            "Joint loss": gains.get(("joint", float(str(alpha))), NOT_RUN),
-            "Joint loss, new seeds": gains.get(("repeated", float(str(alpha))), NOT_RUN),
+            **{title: gains.get(float(str(alpha)), NOT_RUN) for title, gains in columns.items()},
             "Published": f"{bleu - paper['0']:+.2f}",
         }
         for alpha, bleu in paper.drop("0").items()
